@@ -1,0 +1,48 @@
+ACLOCAL_AMFLAGS = -I m4
+
+# Results that must match a runtime bit for bit cannot survive fused multiply-adds.
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src $(DEPS_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math \
+	-fno-semantic-interposition -fopenmp-simd $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
+AM_CXXFLAGS = -std=c++14 $(WARNINGS)
+
+bin_PROGRAMS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+
+# Everything but the command line. The program and the tests link it whole; the installed
+# library exports the public names alone.
+noinst_LTLIBRARIES = libcore.la
+libcore_la_SOURCES =
+nodist_libcore_la_SOURCES =
+libcore_la_LIBADD = $(DEPS_LIBS) -lm
+
+include_HEADERS = include/qverify.h
+lib_LTLIBRARIES = libqverify.la
+libqverify_la_SOURCES =
+nodist_EXTRA_libqverify_la_SOURCES = link_as_cxx.cpp
+libqverify_la_LIBADD = libcore.la
+libqverify_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^qverify_'
+
+check_PROGRAMS = tests/unit
+TESTS = tests/unit
+tests_unit_SOURCES =
+tests_unit_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tests $(CRITERION_CFLAGS) \
+	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"'
+tests_unit_CFLAGS = $(AM_CFLAGS) -Wno-missing-prototypes
+tests_unit_LDADD = libcore.la $(CRITERION_LIBS)
+
+include src/base/files.am
+include src/ir/files.am
+include src/read/files.am
+include src/run/files.am
+include src/cut/files.am
+include src/attack/files.am
+include src/bound/files.am
+include src/mip/files.am
+include src/sat/files.am
+include src/branch/files.am
+include src/verify/files.am
+include src/cli/files.am
+include tests/files.am

@@ -1,0 +1,27 @@
+AC_INIT([qverify], [0.1.0])
+AC_CONFIG_SRCDIR([include/qverify.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects serial-tests -Wall])
+AM_SILENT_RULES([yes])
+
+: "${CFLAGS=-O3 -g}"
+: "${CXXFLAGS=-O2 -g}"
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static pic-only])
+
+PKG_CHECK_MODULES([DEPS], [jansson zlib nettle libpng libprotobuf-c libzip])
+PKG_CHECK_MODULES([CBC], [cbc])
+PKG_CHECK_MODULES([CRITERION], [criterion], [],
+    [AC_MSG_WARN([Criterion is missing, so "make check" will not build])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
+AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,14 @@
+#ifndef QV_BASE_CLOCK_H
+#define QV_BASE_CLOCK_H
+
+#include <time.h>
+
+/* Seconds on a clock that only moves forward, the same in every process. */
+static inline double qv_now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,19 @@
+#ifndef QV_BASE_FILE_H
+#define QV_BASE_FILE_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct qv_bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* Reads a whole file of at most `limit` bytes, unpacking gzip. A zero byte follows the data.
+ * The caller frees it with qv_file_release. Messages name the path. */
+bool qv_file_read(const char *path, size_t limit, struct qv_bytes *bytes, struct qv_error *error);
+void qv_file_release(struct qv_bytes *bytes);
+
+#endif

@@ -1,0 +1,14 @@
+/* Back-substitution through one lower and one upper line per neuron (Singh et al., POPL 2019),
+ * with the lines taken from the convex hull of each staircase. */
+#ifndef QV_BOUND_DEEPPOLY_H
+#define QV_BOUND_DEEPPOLY_H
+
+#include "ir/query.h"
+
+/* Narrows the query's ranges, as far as the deadline allows. Closes no goal. */
+void qv_deeppoly_narrow(struct qv_query *query);
+
+/* The engine: narrows the ranges and closes the goals that it can. */
+void qv_deeppoly_run(struct qv_query *query);
+
+#endif

@@ -1,0 +1,191 @@
+#include "ir/graph.h"
+
+#include "ir/node_check.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+const char *qv_runtime_name(enum qv_runtime runtime)
+{
+    static const char *const names[] = {
+#define X(id, name) [id] = (name),
+        QV_RUNTIMES(X)
+#undef X
+    };
+    return names[runtime];
+}
+
+struct qv_graph *qv_graph_new(enum qv_runtime runtime)
+{
+    struct qv_graph *graph = calloc(1, sizeof *graph);
+    if (graph) {
+        graph->runtime = runtime;
+        graph->arena.limit = QV_MOST_GRAPH_BYTES;
+    }
+    return graph;
+}
+
+void qv_graph_free(struct qv_graph *graph)
+{
+    if (graph)
+        qv_arena_release(&graph->arena);
+    free(graph);
+}
+
+size_t qv_node_source_count(const struct qv_node *node)
+{
+    return node->kind == QV_AFFINE ? node->affine.term_count : node->kind != QV_INPUT;
+}
+
+qv_id qv_node_source(const struct qv_node *node, size_t k)
+{
+    assert(k < qv_node_source_count(node));
+    if (node->kind == QV_AFFINE)
+        return node->affine.terms[k].source;
+    return node->kind == QV_MAP ? node->map.source : node->pool.source;
+}
+
+struct qv_range qv_node_limit(const struct qv_node *node)
+{
+    if (!node->integer && node->kind != QV_INPUT)
+        return (struct qv_range){-FLT_MAX, FLT_MAX};
+    if (node->kind != QV_AFFINE || !node->affine.bits)
+        return QV_EVERYTHING;
+    double half = ldexp(1, node->affine.bits - node->affine.headroom - 1);
+    return (struct qv_range){-half, half - 1};
+}
+
+size_t qv_pool_members(const struct qv_pool *pool, size_t index, uint32_t *members)
+{
+    const struct qv_window *window = &pool->window;
+    size_t count = 0;
+    for (struct qv_tap tap = qv_tap_first(window, index / window->channels); tap.valid;
+         qv_tap_next(window, &tap))
+        members[count++] = (uint32_t)(tap.source + index % window->channels);
+    return count;
+}
+
+qv_id qv_graph_add(struct qv_graph *graph, const struct qv_node *node, struct qv_error *error)
+{
+    struct qv_node checked = *node;
+    if (!qv_node_check(graph, &checked, error))
+        return QV_NO_NODE;
+    struct qv_node *nodes = qv_arena_grow(&graph->arena, graph->nodes, graph->count, sizeof *nodes);
+    if (!nodes) {
+        qv_fail_memory(error);
+        return QV_NO_NODE;
+    }
+    graph->nodes = nodes;
+    nodes[graph->count] = checked;
+    graph->elements += checked.size;
+    return (qv_id)graph->count++;
+}
+
+static bool renumber(struct qv_graph *graph, struct qv_node *node, const qv_id *moved)
+{
+    if (node->kind == QV_MAP)
+        node->map.source = moved[node->map.source];
+    if (node->kind == QV_MAX)
+        node->pool.source = moved[node->pool.source];
+    if (node->kind != QV_AFFINE)
+        return true;
+    struct qv_affine *affine = &node->affine;
+    struct qv_term *terms =
+        qv_arena_copy(&graph->arena, affine->terms, affine->term_count, sizeof *terms);
+    for (size_t k = 0; terms && k < affine->term_count; k++)
+        terms[k].source = moved[terms[k].source];
+    affine->terms = terms;
+    return terms != NULL;
+}
+
+static bool drop_unused(struct qv_graph *graph, qv_id output)
+{
+    qv_id *moved = QV_NEW(&graph->arena, qv_id, graph->count);
+    if (!moved)
+        return false;
+    moved[0] = moved[output] = 1;
+    for (qv_id n = output; n > 0; n--)
+        for (size_t k = 0; moved[n] && k < qv_node_source_count(&graph->nodes[n]); k++)
+            moved[qv_node_source(&graph->nodes[n], k)] = 1;
+    graph->count = 0;
+    for (qv_id n = 0; n <= output; n++) {
+        if (!moved[n])
+            continue;
+        moved[n] = (qv_id)graph->count++;
+        graph->nodes[moved[n]] = graph->nodes[n];
+        if (!renumber(graph, &graph->nodes[moved[n]], moved))
+            return false;
+    }
+    return true;
+}
+
+bool qv_node_rounds(const struct qv_node *node)
+{
+    if (node->kind == QV_AFFINE)
+        return !node->integer && !node->affine.copies;
+    for (size_t k = 0; node->kind == QV_MAP && k < node->map.period; k++)
+        if (node->map.tables[k].rounds)
+            return true;
+    return false;
+}
+
+static void summarise(struct qv_graph *graph)
+{
+    double addends = 64;
+    graph->elements = 0;
+    graph->integer = true;
+    graph->can_overflow = false;
+    for (size_t n = 0; n < graph->count; n++) {
+        const struct qv_node *node = &graph->nodes[n];
+        graph->elements += node->size;
+        graph->integer &= !qv_node_rounds(node);
+        graph->can_overflow |= !qv_range_inside(node->range, qv_node_limit(node));
+        addends += 4.0 * (double)node->size;
+        if (node->kind == QV_MAX)
+            addends += (double)node->size * (double)qv_window_taps(&node->pool.window);
+        for (size_t k = 0; node->kind == QV_AFFINE && k < node->affine.term_count; k++) {
+            const struct qv_term *term = &node->affine.terms[k];
+            addends += (double)(term->row_start ? term->row_start[node->size] : node->size);
+        }
+    }
+    graph->noise = addends * 0x1p-52;
+}
+
+static bool check_ports(const struct qv_graph *graph, struct qv_error *error)
+{
+    const struct qv_node *first = &graph->nodes[0];
+    const struct qv_node *last = &graph->nodes[qv_graph_last(graph)];
+    if (qv_shape_size(&graph->input.shape) != first->size)
+        return qv_fail(error, "the input's shape does not hold its %zu values", first->size);
+    if (qv_shape_size(&graph->output.shape) != last->size)
+        return qv_fail(error, "the output's shape does not hold its %zu values", last->size);
+    if ((qv_type_integer(graph->input.type) && !first->integer) ||
+        !qv_range_inside(first->range, qv_type_range(graph->input.type)))
+        return qv_fail(error, "the input's values do not fit %s", qv_type_name(graph->input.type));
+
+    const struct qv_head *head = &graph->head;
+    bool integer = last->integer;
+    struct qv_range range = qv_range_meet(last->range, qv_node_limit(last));
+    if (head->softmax != QV_SOFTMAX_NONE) {
+        integer = head->after ? head->after->integer : head->softmax != QV_SOFTMAX_FLOAT;
+        range = qv_head_outputs(head, (struct qv_range){0, 1});
+    }
+    if (qv_type_integer(graph->output.type) &&
+        !(integer && qv_range_inside(range, qv_type_range(graph->output.type))))
+        return qv_fail(error, "the output's values do not fit %s",
+                       qv_type_name(graph->output.type));
+    return true;
+}
+
+bool qv_graph_finish(struct qv_graph *graph, qv_id output, struct qv_error *error)
+{
+    assert(output < graph->count);
+    if (!drop_unused(graph, output))
+        return qv_fail_memory(error);
+    const struct qv_node *last = &graph->nodes[qv_graph_last(graph)];
+    if (!qv_head_prepare(&graph->head, last->size, last->integer, last->range, &graph->arena,
+                         error))
+        return false;
+    summarise(graph);
+    return check_ports(graph, error);
+}

@@ -1,0 +1,84 @@
+/* One question in progress: a graph, a box of inputs and a property. Engines take turns on it.
+ *
+ * No engine sets the verdict. It offers inputs, which the exact evaluator judges, and it closes
+ * goals; qv_query_verdict draws the conclusion. An engine returns once the query is done, its
+ * deadline has passed, or it can do no more. */
+#ifndef QV_IR_QUERY_H
+#define QV_IR_QUERY_H
+
+#include "base/random.h"
+#include "base/settings.h"
+#include "ir/goal.h"
+
+enum qv_verdict { QV_UNKNOWN, QV_VERIFIED, QV_FALSIFIED };
+
+/* From the least trust to the most. */
+enum qv_trust { QV_TRUST_SOLVER, QV_TRUST_SOUND, QV_TRUST_CHECKED };
+
+struct qv_query {
+    struct qv_arena arena;
+    const struct qv_graph *graph;
+    struct qv_property property;
+
+    /* The caller may change these between engines. */
+    struct qv_settings settings;
+    double deadline;  /* on qv_now's clock */
+    unsigned threads; /* that an engine may use */
+    struct qv_random random;
+
+    /* Node 0 is the region. The others hold for every input in it, and engines may narrow them. */
+    struct qv_ranges ranges;
+    size_t goal_count;
+    struct qv_goal *goals;
+    enum qv_trust trust; /* the least behind any closed goal */
+    bool no_overflow;    /* shown input by input, where the ranges cannot show it */
+
+    /* The input with the least margin so far; a counterexample once `falsified`. */
+    double *best;
+    double best_margin;
+    bool falsified;
+    qv_id overflowed; /* a node at which an offered input overflowed, or QV_NO_NODE */
+
+    struct qv_counters counters;
+    char reason[160]; /* why the last engine gave up, if not for time */
+
+    double **values; /* of the input that was offered last */
+    double *scores;
+};
+
+/* `region` must be a non-empty box within the input's range whose ends are values that the input
+ * can take. The graph and the property's arrays must outlive the query. Runs interval arithmetic,
+ * but closes nothing and offers nothing. NULL if memory runs out. */
+struct qv_query *qv_query_new(const struct qv_graph *graph, struct qv_box region,
+                              const struct qv_property *property);
+void qv_query_free(struct qv_query *query);
+
+/* Moves an input to the nearest one that the region holds, evaluates it exactly and keeps it if it
+ * is the best. True if the query is now falsified. */
+bool qv_query_offer(struct qv_query *query, const double *input);
+
+/* Records a proved bound on a goal's rows, and closes the goal if that is above 0. */
+void qv_query_raise(struct qv_query *query, struct qv_goal *goal, double bound);
+
+/* Records that no counterexample reaches a goal. */
+void qv_query_close(struct qv_query *query, struct qv_goal *goal, enum qv_trust trust);
+
+/* Closes the goals that the ranges alone rule out. This is the interval engine. */
+void qv_query_close_by_ranges(struct qv_query *query);
+
+void qv_query_give_up(struct qv_query *query, const char *format, ...) QV_PRINTF(2);
+
+/* Falsified, or no goal is open. */
+bool qv_query_done(const struct qv_query *query);
+bool qv_query_expired(const struct qv_query *query);
+
+/* The first node that may overflow in the region, or QV_NO_NODE. */
+qv_id qv_query_overflow(const struct qv_query *query);
+
+/* Verified needs every goal closed and overflow ruled out. */
+enum qv_verdict qv_query_verdict(const struct qv_query *query);
+
+/* Bounds on the worst margin in the region; an end is infinite where nothing is known. */
+struct qv_range qv_query_margin(const struct qv_query *query);
+
+#endif

@@ -1,0 +1,203 @@
+#include "ir/ranges.h"
+
+#include "ir/evaluate.h"
+
+#include <string.h>
+
+static void forget(struct qv_ranges *ranges, const struct qv_graph *graph)
+{
+    for (size_t n = 0; n < graph->count; n++) {
+        const struct qv_node *node = &graph->nodes[n];
+        for (size_t i = 0; i < node->size; i++) {
+            ranges->lower[n][i] = node->range.lower;
+            ranges->upper[n][i] = node->range.upper;
+        }
+        for (size_t i = 0; ranges->band[n] && i < node->size; i++)
+            ranges->band[n][i] = INFINITY;
+    }
+}
+
+bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, struct qv_arena *arena)
+{
+    size_t largest = 0;
+    ranges->lower = qv_values_new(graph, arena);
+    ranges->upper = qv_values_new(graph, arena);
+    ranges->band = QV_NEW(arena, double *, graph->count);
+    for (size_t n = 0; ranges->band && n < graph->count; n++) {
+        const struct qv_node *node = &graph->nodes[n];
+        largest = node->size > largest ? node->size : largest;
+        if (qv_node_rounds(node))
+            ranges->band[n] = QV_NEW(arena, double, node->size);
+    }
+    for (size_t k = 0; k < QV_COUNT(ranges->scratch); k++)
+        ranges->scratch[k] = QV_NEW(arena, double, largest);
+    if (qv_arena_failed(arena) || !ranges->band)
+        return false;
+    forget(ranges, graph);
+    return true;
+}
+
+void qv_ranges_copy(struct qv_ranges *to, const struct qv_ranges *from,
+                    const struct qv_graph *graph)
+{
+    for (size_t n = 0; n < graph->count; n++) {
+        size_t bytes = graph->nodes[n].size * sizeof(double);
+        memcpy(to->lower[n], from->lower[n], bytes);
+        memcpy(to->upper[n], from->upper[n], bytes);
+        if (from->band[n])
+            memcpy(to->band[n], from->band[n], bytes);
+    }
+}
+
+void qv_ranges_reset(struct qv_ranges *ranges, const struct qv_graph *graph, const double *lower,
+                     const double *upper)
+{
+    forget(ranges, graph);
+    memcpy(ranges->lower[0], lower, graph->nodes[0].size * sizeof *lower);
+    memcpy(ranges->upper[0], upper, graph->nodes[0].size * sizeof *upper);
+}
+
+/* sum = the terms of a node applied to a * lower + b * upper of their sources, or to the larger
+ * magnitude of the two when both factors are 0. */
+static void sum_terms(const struct qv_ranges *ranges, const struct qv_graph *graph,
+                      const struct qv_node *node, enum qv_product product, double a, double b,
+                      double *sum)
+{
+    double *mixed = ranges->scratch[2];
+    memset(sum, 0, node->size * sizeof *sum);
+    for (size_t k = 0; k < node->affine.term_count; k++) {
+        const struct qv_term *term = &node->affine.terms[k];
+        const double *lower = ranges->lower[term->source];
+        const double *upper = ranges->upper[term->source];
+        for (size_t j = 0; j < graph->nodes[term->source].size; j++)
+            mixed[j] = b == 0 ? qv_max(-lower[j], upper[j]) : a * lower[j] + b * upper[j];
+        qv_term_apply(term, product, mixed, sum, node->size);
+    }
+}
+
+/* A float32 sum of n products, in any order, fused or not, errs by at most ((1 + u)^k - 1) times
+ * the sum of their magnitudes, with u = 2^-24 and k = n + 1 (Higham, Accuracy and Stability of
+ * Numerical Algorithms, section 3.1). Four more cover rounded weights and sources, and a division
+ * in place of a product. Underflow, flushed or not, loses at most FLT_MIN per operation. */
+static void narrow_band(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id)
+{
+    const struct qv_node *node = &graph->nodes[id];
+    const struct qv_affine *affine = &node->affine;
+    double operations = (double)affine->longest_row + 5;
+    double relative = 4 * (graph->noise + operations * 0x1p-52);
+    double absolute = DBL_MIN;
+    if (qv_graph_float32(graph)) {
+        relative += expm1(operations * 0x1p-24);
+        absolute = affine->band + 2 * operations * FLT_MIN;
+    }
+    double *mass = ranges->scratch[0];
+    sum_terms(ranges, graph, node, QV_PRODUCT_ABSOLUTE, 0, 0, mass);
+    for (size_t i = 0; i < node->size; i++) {
+        double total = mass[i] + fabs(affine->constant[i]);
+        /* A partial sum may overflow, and then anything can come of it. */
+        double band = total < FLT_MAX / 2 ? relative * total + absolute : 4.0 * FLT_MAX + total;
+        ranges->band[id][i] = qv_min(band, ranges->band[id][i]);
+    }
+}
+
+/* A copy of reals takes its ends as they are: a middle and a radius would round. */
+static void bound_copies(const struct qv_ranges *ranges, const struct qv_node *node,
+                         const struct qv_graph *graph, double *lower, double *upper)
+{
+    sum_terms(ranges, graph, node, QV_PRODUCT_DOUBLE, 0, 1, upper);
+    memset(lower, 0, node->size * sizeof *lower);
+    for (size_t k = 0; k < node->affine.term_count; k++) {
+        const struct qv_term *term = &node->affine.terms[k];
+        qv_term_apply(term, QV_PRODUCT_DOUBLE, ranges->lower[term->source], lower, node->size);
+    }
+    for (size_t i = 0; i < node->size; i++) {
+        double least = qv_min(lower[i], upper[i]) + node->affine.constant[i];
+        upper[i] = qv_max(lower[i], upper[i]) + node->affine.constant[i];
+        lower[i] = least;
+    }
+}
+
+static void bound_affine(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id,
+                         double *lower, double *upper)
+{
+    const struct qv_node *node = &graph->nodes[id];
+    if (!node->integer && node->affine.copies) {
+        bound_copies(ranges, node, graph, lower, upper);
+        return;
+    }
+    if (ranges->band[id])
+        narrow_band(ranges, graph, id);
+    sum_terms(ranges, graph, node, QV_PRODUCT_DOUBLE, 0.5, 0.5, lower);
+    sum_terms(ranges, graph, node, QV_PRODUCT_ABSOLUTE, -0.5, 0.5, upper);
+    for (size_t i = 0; i < node->size; i++) {
+        double middle = lower[i] + node->affine.constant[i];
+        double radius = upper[i] + (ranges->band[id] ? ranges->band[id][i] : 0);
+        lower[i] = middle - radius;
+        upper[i] = middle + radius;
+    }
+}
+
+static void bound_map(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id,
+                      double *lower, double *upper)
+{
+    const struct qv_node *node = &graph->nodes[id];
+    for (size_t i = 0, k = 0; i < node->size; i++, k = k + 1 < node->map.period ? k + 1 : 0) {
+        const struct qv_table *table = &node->map.tables[k];
+        struct qv_range source = qv_ranges_at(ranges, node->map.source, i);
+        struct qv_range image = qv_table_image(table, source);
+        double band = 0;
+        if (ranges->band[id])
+            band = ranges->band[id][i] = qv_table_error(table, source, qv_graph_float32(graph));
+        lower[i] = image.lower - band;
+        upper[i] = image.upper + band;
+    }
+}
+
+bool qv_ranges_step(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id)
+{
+    const struct qv_node *node = &graph->nodes[id];
+    double *lower = ranges->scratch[0];
+    double *upper = ranges->scratch[1];
+    if (node->kind == QV_INPUT)
+        return true;
+    if (node->kind == QV_AFFINE) {
+        bound_affine(ranges, graph, id, lower, upper);
+    } else if (node->kind == QV_MAP) {
+        bound_map(ranges, graph, id, lower, upper);
+    } else {
+        qv_evaluate_pool(&node->pool, ranges->lower[node->pool.source], lower);
+        qv_evaluate_pool(&node->pool, ranges->upper[node->pool.source], upper);
+    }
+    bool empty = false;
+    for (size_t i = 0; i < node->size; i++) {
+        /* In this order a NaN leaves the old end in place. */
+        ranges->lower[id][i] = qv_max(lower[i], ranges->lower[id][i]);
+        ranges->upper[id][i] = qv_min(upper[i], ranges->upper[id][i]);
+        empty |= ranges->lower[id][i] > ranges->upper[id][i];
+    }
+    return !empty;
+}
+
+bool qv_ranges_propagate(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id first)
+{
+    for (qv_id id = first; id < graph->count; id++)
+        if (!qv_ranges_step(ranges, graph, id))
+            return false;
+    return true;
+}
+
+qv_id qv_ranges_overflow(const struct qv_ranges *ranges, const struct qv_graph *graph)
+{
+    for (qv_id id = 1; id < graph->count; id++) {
+        const struct qv_node *node = &graph->nodes[id];
+        struct qv_range limit = qv_node_limit(node);
+        bool real = ranges->band[id] != NULL;
+        if (!real && qv_range_inside(node->range, limit))
+            continue;
+        for (size_t i = 0; i < node->size; i++)
+            if (!qv_range_inside(qv_ranges_at(ranges, id, i), limit) ||
+                (real && ranges->band[id][i] > FLT_MAX))
+                return id;
+    }
+    return QV_NO_NODE;
+}

@@ -1,0 +1,41 @@
+/* A range for every element of a graph, and interval arithmetic on them. */
+#ifndef QV_IR_RANGES_H
+#define QV_IR_RANGES_H
+
+#include "ir/graph.h"
+
+/* Ranges describe arithmetic without overflow; qv_ranges_overflow says whether that is the
+ * device's. Those of INTEGER nodes have whole ends. */
+struct qv_ranges {
+    double **lower, **upper;
+    /* How far an element may lie from the exact function of its sources, through float32 rounding
+     * in any order. It also covers the error of a double sum over that element's weights.
+     * NULL for a node that does not round. */
+    double **band;
+    double *scratch[3];
+};
+
+/* Starts from the nodes' own ranges. False if memory runs out. */
+bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, struct qv_arena *arena);
+void qv_ranges_copy(struct qv_ranges *to, const struct qv_ranges *from,
+                    const struct qv_graph *graph);
+
+/* Forgets all that is known, and sets the input's box. */
+void qv_ranges_reset(struct qv_ranges *ranges, const struct qv_graph *graph, const double *lower,
+                     const double *upper);
+
+/* Narrows one node to what its sources' ranges allow, rounding outward. False if it is empty. */
+bool qv_ranges_step(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id);
+
+/* Narrows every node from `first` on. */
+bool qv_ranges_propagate(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id first);
+
+/* The first node whose ranges leave its limit, or QV_NO_NODE. */
+qv_id qv_ranges_overflow(const struct qv_ranges *ranges, const struct qv_graph *graph);
+
+static inline struct qv_range qv_ranges_at(const struct qv_ranges *ranges, qv_id id, size_t index)
+{
+    return (struct qv_range){ranges->lower[id][index], ranges->upper[id][index]};
+}
+
+#endif

@@ -1,0 +1,111 @@
+#include "ir/rule.h"
+
+#include "base/range.h"
+
+#include <assert.h>
+
+/* Integer arguments stay below 2^53 and shifts below 31, so no product here leaves 128 bits.
+ * Where a device's narrower product would overflow, the accumulator's limit says so. */
+__extension__ typedef __int128 wide;
+
+static wide high(wide a, int64_t multiplier)
+{
+    return (a * multiplier + (1 << 30)) >> 31;
+}
+
+static wide shift(wide a, int bits)
+{
+    wide half = ((wide)1 << bits) >> 1;
+    return a < 0 ? -((half - a) >> bits) : (a + half) >> bits;
+}
+
+int64_t qv_rule_high(int64_t a, int64_t multiplier)
+{
+    return (int64_t)high(a, multiplier);
+}
+
+int64_t qv_rule_shift(int64_t a, int bits)
+{
+    return (int64_t)shift(a, bits);
+}
+
+static wide round_integer(const struct qv_rule *rule, int64_t x)
+{
+    int exponent = rule->exponent;
+    if (rule->rounding == QV_ROUND_DIVIDE)
+        return (x < 0 ? x - rule->multiplier / 2 : x + rule->multiplier / 2) / rule->multiplier;
+    if (rule->rounding == QV_ROUND_SINGLE)
+        return ((wide)x * rule->multiplier + ((wide)1 << (30 - exponent))) >> (31 - exponent);
+    if (exponent > 0)
+        return high((wide)x * (1 << exponent), rule->multiplier);
+    return shift(high(x, rule->multiplier), -exponent);
+}
+
+static float round_real(const struct qv_rule *rule, float x)
+{
+    if (rule->rounding == QV_ROUND_FLOAT)
+        return nearbyintf(x * rule->scale);
+    float ratio = x / rule->scale;
+    return rule->rounding == QV_ROUND_QUANT_AWAY ? roundf(ratio) : nearbyintf(ratio);
+}
+
+int32_t qv_rule_apply(const struct qv_rule *rule, double x)
+{
+    assert(rule->rounding != QV_ROUND_NONE);
+    if (rule->rounding >= QV_ROUND_FLOAT) {
+        double y = (double)round_real(rule, (float)x) + rule->zero;
+        return (int32_t)qv_clamp(y, rule->low, rule->high);
+    }
+    wide y = round_integer(rule, (int64_t)qv_clamp(x, -0x1p53, 0x1p53)) + rule->zero;
+    return y < rule->low ? rule->low : y > rule->high ? rule->high : (int32_t)y;
+}
+
+bool qv_rule_takes_reals(const struct qv_rule *rule)
+{
+    return rule->rounding >= QV_ROUND_QUANT_AWAY;
+}
+
+bool qv_rule_valid(const struct qv_rule *rule)
+{
+    enum { MOST = 1 << 20 };
+    if (rule->low > rule->high || rule->low < -MOST || rule->high > MOST || rule->zero < -MOST ||
+        rule->zero > MOST)
+        return false;
+    if (rule->rounding >= QV_ROUND_FLOAT)
+        return rule->scale > 0 && isfinite(rule->scale);
+    if (rule->rounding == QV_ROUND_DIVIDE)
+        return rule->multiplier > 0;
+    return rule->rounding != QV_ROUND_NONE && rule->multiplier >= 0 && rule->exponent >= -31 &&
+           rule->exponent <= 30;
+}
+
+bool qv_rule_set_factor(struct qv_rule *rule, double factor)
+{
+    if (!(factor >= 0 && isfinite(factor)))
+        return false;
+    int exponent;
+    double multiplier = round(frexp(factor, &exponent) * 0x1p31);
+    if (multiplier == 0x1p31) {
+        multiplier /= 2;
+        exponent++;
+    }
+    bool vanishes = exponent < -31;
+    rule->multiplier = vanishes ? 0 : (int32_t)multiplier;
+    rule->exponent = vanishes ? 0 : exponent;
+    return exponent <= 30;
+}
+
+double qv_rule_slope(const struct qv_rule *rule)
+{
+    switch (rule->rounding) {
+    case QV_ROUND_DOUBLE:
+    case QV_ROUND_SINGLE:
+        return ldexp(rule->multiplier, rule->exponent - 31);
+    case QV_ROUND_DIVIDE:
+        return 1.0 / rule->multiplier;
+    case QV_ROUND_FLOAT:
+        return rule->scale;
+    default:
+        return 1.0 / rule->scale;
+    }
+}

@@ -1,0 +1,56 @@
+/* Reading a model file of any format. */
+#ifndef QV_READ_MODEL_H
+#define QV_READ_MODEL_H
+
+#include "base/file.h"
+#include "ir/graph.h"
+
+#define QV_MOST_MODEL_BYTES ((size_t)1 << 29)
+
+struct qv_read_options {
+    bool runtime_given; /* otherwise the format's default */
+    enum qv_runtime runtime;
+
+    /* What the user says of a float input. Whole numbers in a known range let a reader prove float
+     * sums exact and make them INTEGER. */
+    bool integer_inputs;
+    struct qv_range input_range; /* in the input's own units; QV_EVERYTHING if unknown */
+
+    const char *path; /* of the model, for data in files beside it; NULL refuses such data */
+};
+
+/* An option that a .qnn carries, by its name and text on the command line. */
+struct qv_carried_option {
+    const char *name, *value;
+};
+
+/* All that it points to lives in graph->arena. */
+struct qv_model {
+    struct qv_graph *graph;
+    const char *format; /* "qnn", "tflite" or "onnx" */
+    char sha256[65];    /* of the model's bytes, unpacked */
+
+    /* Facts that qualify a verdict on this file, as sentences for the user. */
+    size_t note_count;
+    const char **notes;
+
+    /* Carried by a .qnn; `data` is NULL where absent. Samples have the input's own type. */
+    struct qv_array samples, labels;
+    size_t option_count;
+    struct qv_carried_option *options;
+};
+
+/* Tells the format from the contents. On failure the message names the path, and for unsupported
+ * operators it lists them all, one to a line. */
+bool qv_model_read(const char *path, const struct qv_read_options *options, struct qv_model *model,
+                   struct qv_error *error);
+bool qv_model_parse(struct qv_bytes bytes, const struct qv_read_options *options,
+                    struct qv_model *model, struct qv_error *error);
+void qv_model_release(struct qv_model *model);
+
+/* Each format's reader has this form. It fills a zeroed model, which the caller releases even on
+ * failure, and keeps no pointer into the bytes. */
+typedef bool qv_model_reader(struct qv_bytes bytes, const struct qv_read_options *options,
+                             struct qv_model *model, struct qv_error *error);
+
+#endif
