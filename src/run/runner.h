@@ -1,0 +1,41 @@
+/* The batched evaluator: the results of qv_evaluate and qv_head_apply, bit for bit, but fast.
+ * Only the sign of a zero may differ. */
+#ifndef QV_RUN_RUNNER_H
+#define QV_RUN_RUNNER_H
+
+#include "ir/graph.h"
+
+/* Instruction sets, from the least demanding. All give the same results. */
+enum qv_level { QV_LEVEL_PORTABLE, QV_LEVEL_AVX2, QV_LEVEL_VNNI, QV_LEVEL_COUNT };
+
+/* The best level that this processor has. */
+enum qv_level qv_level_best(void);
+const char *qv_level_name(enum qv_level level);
+
+/* Rows of packed values in host byte order, at any alignment. The types are normally those of the
+ * graph's ports, or QV_FLOAT64. */
+struct qv_batch {
+    size_t count;
+
+    /* Each value must be one that the input can take: in its range, and whole if it is INTEGER. */
+    enum qv_type input_type;
+    const void *inputs;
+
+    bool logits;              /* leave out the head */
+    enum qv_type output_type; /* must hold every result */
+    void *outputs;
+
+    /* Per row, the first node that overflows or QV_NO_NODE; may be NULL. The outputs of a row that
+     * overflows mean nothing on a device, and are clamped to their type. */
+    qv_id *overflow;
+};
+
+/* Compiles a graph, which must outlive the runner, for at most `level`: pass qv_level_best().
+ * One thread at a time may use a runner. NULL if memory runs out. */
+struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_level level);
+void qv_runner_free(struct qv_runner *runner);
+
+/* Takes any number of rows, and is fastest with a few dozen or more. Returns how many overflow. */
+size_t qv_runner_run(struct qv_runner *runner, const struct qv_batch *batch);
+
+#endif
