@@ -1,0 +1,485 @@
+/* Reading the statements of a .qnn. */
+#include "read/qnn.h"
+
+#include "read/qnn_parts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What a statement may hold once. */
+enum {
+    NAME = 1 << 0,
+    UNITS = 1 << 1,
+    SEEN = 1 << 2,
+    SHAPE = 1 << 3,
+    BATCHED = 1 << 4,
+    LAYOUT = 1 << 5,
+    QUANTISER = 1 << 6,
+    RANGE = 1 << 7,
+    INTEGER = 1 << 8,
+    BIAS = 1 << 9,
+    ACCUMULATOR = 1 << 10,
+    HEADROOM = 1 << 11,
+    BAND = 1 << 12,
+    SOFTMAX = 1 << 13,
+};
+
+/* A node as it is being read. */
+struct statement {
+    struct qv_node node;
+    struct qv_word label;
+    size_t line;
+    unsigned given;
+};
+
+static bool is_utf16(struct qv_bytes bytes)
+{
+    return bytes.size >= 4 && ((memcmp(bytes.data, "\xff\xfe", 2) == 0 && !bytes.data[3]) ||
+                               (memcmp(bytes.data, "\xfe\xff", 2) == 0 && !bytes.data[2]));
+}
+
+bool qv_qnn_recognise(struct qv_bytes bytes)
+{
+    struct qv_scanner scanner = qv_scan_start(bytes, NULL, NULL);
+    return qv_scan_accept(&scanner, "qnn") || is_utf16(bytes);
+}
+
+static struct qv_range read_range(struct qv_scanner *scanner)
+{
+    struct qv_range range;
+    range.lower = qv_scan_number(scanner);
+    range.upper = qv_scan_number(scanner);
+    if (qv_range_empty(range))
+        qv_scan_fail(scanner, "the range from %g to %g is empty", range.lower, range.upper);
+    return range;
+}
+
+static enum qv_type read_type(struct qv_scanner *scanner)
+{
+    const char *names[QV_TYPE_COUNT];
+    for (size_t k = 0; k < QV_TYPE_COUNT; k++)
+        names[k] = qv_type_name((enum qv_type)k);
+    return (enum qv_type)qv_scan_choice(scanner, names, QV_TYPE_COUNT);
+}
+
+static struct qv_shape read_shape(struct qv_scanner *scanner)
+{
+    struct qv_shape shape = {0};
+    while (qv_scan_at_number(scanner) && shape.rank < QV_MOST_AXES)
+        shape.axis[shape.rank++] = (size_t)qv_scan_whole(scanner, 1, QV_MOST_ELEMENTS);
+    if (qv_scan_at_number(scanner))
+        qv_scan_fail(scanner, "a shape has at most %d axes", QV_MOST_AXES);
+    return shape;
+}
+
+static bool read_port_attribute(struct qv_scanner *scanner, struct qv_port *port, unsigned *given)
+{
+    if (qv_scan_once(scanner, "shape", given, SHAPE)) {
+        port->shape = read_shape(scanner);
+    } else if (qv_scan_once(scanner, "batched", given, BATCHED)) {
+        port->batched = true;
+    } else if (qv_scan_once(scanner, "layout", given, LAYOUT)) {
+        port->layout =
+            (enum qv_layout)qv_scan_choice(scanner, qv_qnn_layouts, QV_COUNT(qv_qnn_layouts));
+    } else if (qv_scan_once(scanner, "quantiser", given, QUANTISER)) {
+        port->scale = qv_scan_number(scanner);
+        port->zero = qv_scan_number(scanner);
+        if (port->scale < 0)
+            qv_scan_fail(scanner, "the scale of a quantiser cannot be negative");
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool read_node_attribute(struct qv_scanner *scanner, struct statement *statement)
+{
+    struct qv_node *node = &statement->node;
+    if (qv_scan_once(scanner, "name", &statement->given, NAME)) {
+        node->name = qv_scan_text(scanner);
+    } else if (qv_scan_once(scanner, "units", &statement->given, UNITS)) {
+        node->scale = qv_scan_number(scanner);
+        node->zero = qv_scan_number(scanner);
+    } else if (qv_scan_once(scanner, "seen", &statement->given, SEEN)) {
+        node->calibrated = true;
+        node->seen = read_range(scanner);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static struct statement start_node(struct qv_qnn_reader *reader, enum qv_kind kind)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    struct statement statement = {
+        .node.kind = kind, .label = qv_scan_peek(scanner), .line = scanner->taken_line};
+    struct qv_word label = statement.label;
+    if (!qv_label_valid(label) || qv_labels_find(&reader->labels, label) != QV_NO_NODE)
+        qv_scan_expected(scanner, "a label that no other node has, such as 'hidden1'");
+    qv_scan_word(scanner);
+    if (qv_scan_ok(scanner) && label.text[0] != '%')
+        statement.node.name =
+            qv_scan_allocated(scanner, qv_arena_text(scanner->arena, label.text, label.length));
+    return statement;
+}
+
+static void add_node(struct qv_qnn_reader *reader, const struct statement *statement)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    if (!qv_scan_ok(scanner))
+        return;
+    qv_id id = qv_graph_add(reader->graph, &statement->node, scanner->error);
+    if (id != QV_NO_NODE) {
+        qv_labels_add(&reader->labels, statement->label, id);
+        return;
+    }
+    qv_error_locate(scanner->error, "node %.*s", (int)statement->label.length,
+                    statement->label.text);
+    qv_scan_stop(scanner, statement->line);
+}
+
+/* Float32 holds every whole number up to 2^24. */
+static void narrow_to_whole_numbers(struct qv_node *input, struct qv_range range)
+{
+    range = qv_range_meet(qv_range_meet(range, input->range), (struct qv_range){-0x1p24, 0x1p24});
+    input->range = (struct qv_range){ceil(range.lower), floor(range.upper)};
+    input->integer = true;
+}
+
+static void read_input(struct qv_qnn_reader *reader, const struct qv_read_options *options)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    struct qv_port *port = &reader->graph->input;
+    struct statement statement = start_node(reader, QV_INPUT);
+    struct qv_node *node = &statement.node;
+    port->type = read_type(scanner);
+    node->integer = qv_type_integer(port->type);
+    node->range = qv_type_range(port->type);
+    for (;;) {
+        if (qv_scan_once(scanner, "range", &statement.given, RANGE))
+            node->range = read_range(scanner);
+        else if (qv_scan_once(scanner, "integer", &statement.given, INTEGER))
+            node->integer = true;
+        else if (!read_port_attribute(scanner, port, &statement.given) &&
+                 !read_node_attribute(scanner, &statement))
+            break;
+    }
+    if (!(statement.given & SHAPE))
+        qv_scan_expected(scanner, "the input's 'shape'");
+    if (!qv_range_inside(node->range, qv_type_range(port->type)))
+        qv_scan_fail_at(scanner, statement.line, "the input's range does not fit %s",
+                        qv_type_name(port->type));
+    if (options->integer_inputs && !node->integer)
+        narrow_to_whole_numbers(node, options->input_range);
+    node->size = qv_shape_size(&port->shape);
+    add_node(reader, &statement);
+}
+
+static bool read_sum_attribute(struct qv_scanner *scanner, struct qv_affine *affine,
+                               unsigned *given)
+{
+    if (qv_scan_once(scanner, "bias", given, BIAS)) {
+        affine->period = qv_scan_list(scanner);
+        affine->bias = qv_scan_keep(scanner);
+        if (!affine->period)
+            qv_scan_expected(scanner, "a bias");
+    } else if (qv_scan_once(scanner, "accumulator", given, ACCUMULATOR)) {
+        affine->bits = (int)qv_scan_whole(scanner, 1, 64);
+    } else if (qv_scan_once(scanner, "headroom", given, HEADROOM)) {
+        affine->headroom = (int)qv_scan_whole(scanner, 0, 63);
+    } else if (qv_scan_once(scanner, "band", given, BAND)) {
+        affine->band = qv_scan_number(scanner);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Appends a copy of an item to an array in the arena, and returns the array. */
+static void *append(struct qv_scanner *scanner, void *items, size_t *count, const void *item,
+                    size_t size)
+{
+    char *grown = qv_scan_allocated(scanner, qv_arena_grow(scanner->arena, items, *count, size));
+    if (!grown)
+        return items;
+    memcpy(grown + size * (*count)++, item, size);
+    return grown;
+}
+
+static void read_sum(struct qv_qnn_reader *reader)
+{
+    static const char *const arithmetic[] = {"real", "integer"};
+    struct qv_scanner *scanner = &reader->scanner;
+    struct statement statement = start_node(reader, QV_AFFINE);
+    struct qv_node *node = &statement.node;
+    node->integer = qv_scan_choice(scanner, arithmetic, QV_COUNT(arithmetic));
+    node->size = (size_t)qv_scan_whole(scanner, 1, QV_MOST_ELEMENTS);
+    struct qv_term *terms = NULL;
+    for (struct qv_term term;;) {
+        if (qv_qnn_term(reader, node->size, &term))
+            terms = append(scanner, terms, &node->affine.term_count, &term, sizeof term);
+        else if (!read_sum_attribute(scanner, &node->affine, &statement.given) &&
+                 !read_node_attribute(scanner, &statement))
+            break;
+    }
+    if (!terms && !node->affine.period)
+        qv_scan_expected(scanner, "dense, conv, each, sparse or bias");
+    node->affine.terms = terms;
+    add_node(reader, &statement);
+}
+
+static void expect_table(struct qv_scanner *scanner)
+{
+    qv_scan_expected(scanner, "a table, such as relu, sign, clip, thresholds or rescale-double");
+}
+
+static void read_map(struct qv_qnn_reader *reader)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    struct statement statement = start_node(reader, QV_MAP);
+    struct qv_map *map = &statement.node.map;
+    map->source = qv_qnn_source(reader);
+    const struct qv_node *source = &reader->graph->nodes[map->source];
+    statement.node.size = source->size;
+    for (struct qv_table table;;) {
+        if (qv_qnn_table(scanner, source->integer, &table))
+            map->tables = append(scanner, map->tables, &map->period, &table, sizeof table);
+        else if (!read_node_attribute(scanner, &statement))
+            break;
+    }
+    if (!map->period)
+        expect_table(scanner);
+    add_node(reader, &statement);
+}
+
+static void read_maximum(struct qv_qnn_reader *reader)
+{
+    struct statement statement = start_node(reader, QV_MAX);
+    struct qv_pool *pool = &statement.node.pool;
+    pool->source = qv_qnn_source(reader);
+    pool->window = qv_qnn_window(&reader->scanner);
+    statement.node.size = qv_shape_size(
+        &(struct qv_shape){2, {qv_window_cells(&pool->window), pool->window.channels}});
+    while (read_node_attribute(&reader->scanner, &statement))
+        ;
+    add_node(reader, &statement);
+}
+
+static struct qv_head read_head(struct qv_scanner *scanner, size_t size)
+{
+    struct qv_head head = {.width = size};
+    head.softmax =
+        (enum qv_softmax)qv_scan_choice(scanner, qv_qnn_softmaxes, QV_COUNT(qv_qnn_softmaxes));
+    if (head.softmax == QV_SOFTMAX_FLOAT) {
+        head.beta = (float)qv_scan_number(scanner);
+    } else {
+        head.multiplier = (int32_t)qv_scan_whole(scanner, 1, INT32_MAX);
+        head.exponent = (int32_t)qv_scan_whole(scanner, 0, 31);
+    }
+    if (qv_scan_accept(scanner, "width"))
+        head.width = (size_t)qv_scan_whole(scanner, 1, QV_MOST_ELEMENTS);
+    if (qv_scan_accept(scanner, "then")) {
+        head.after = qv_scan_allocated(scanner, QV_NEW(scanner->arena, struct qv_table, 1));
+        if (head.after && !qv_qnn_table(scanner, head.softmax != QV_SOFTMAX_FLOAT, head.after))
+            expect_table(scanner);
+    }
+    return head;
+}
+
+static void read_output(struct qv_qnn_reader *reader)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    struct qv_graph *graph = reader->graph;
+    size_t line = scanner->taken_line;
+    qv_id id = qv_qnn_source(reader);
+    size_t size = graph->nodes[id].size;
+    graph->output = (struct qv_port){.type = read_type(scanner), .shape = {1, {size}}};
+    for (unsigned given = 0;;) {
+        if (qv_scan_once(scanner, "softmax", &given, SOFTMAX))
+            graph->head = read_head(scanner, size);
+        else if (!read_port_attribute(scanner, &graph->output, &given))
+            break;
+    }
+    if (qv_scan_ok(scanner) && !qv_graph_finish(graph, id, scanner->error))
+        qv_scan_stop(scanner, line);
+}
+
+/* Packs the numbers that the scanner has collected. */
+static struct qv_array keep_array(struct qv_scanner *scanner, enum qv_type type,
+                                  struct qv_shape shape)
+{
+    struct qv_array array = {type, shape, NULL};
+    if (qv_scan_ok(scanner))
+        array.data = qv_scan_allocated(
+            scanner, qv_arena_take(scanner->arena, scanner->count, qv_type_size(type)));
+    if (array.data)
+        qv_type_store(type, scanner->numbers, scanner->count, array.data);
+    scanner->count = 0;
+    return array;
+}
+
+static void read_sample(struct qv_scanner *scanner, enum qv_type type, size_t size)
+{
+    size_t first = scanner->count;
+    size_t count = qv_scan_row(scanner);
+    if (count != size)
+        qv_scan_fail(scanner, "this sample has %zu values and needs %zu, on one line", count, size);
+    struct qv_range range = qv_type_range(type);
+    bool integer = qv_type_integer(type);
+    for (size_t k = first; k < scanner->count; k++) {
+        double value = scanner->numbers[k];
+        if (value < range.lower || value > range.upper || (integer && value != floor(value)))
+            qv_scan_fail(scanner, "%.15g is not a value of the input's type, %s", value,
+                         qv_type_name(type));
+    }
+}
+
+static struct qv_array read_samples(struct qv_scanner *scanner, const struct qv_port *port)
+{
+    size_t size = qv_shape_size(&port->shape);
+    struct qv_shape shape = {2, {0, size}};
+    if (port->shape.rank < QV_MOST_AXES) {
+        shape.rank = port->shape.rank + 1;
+        memcpy(shape.axis + 1, port->shape.axis, port->shape.rank * sizeof *shape.axis);
+    }
+    if (!qv_scan_at_number(scanner))
+        qv_scan_expected(scanner, "a sample");
+    for (; qv_scan_at_number(scanner); shape.axis[0]++)
+        read_sample(scanner, port->type, size);
+    return keep_array(scanner, port->type, shape);
+}
+
+static struct qv_array read_labels(struct qv_scanner *scanner, const struct qv_model *model)
+{
+    size_t count = qv_scan_list(scanner);
+    size_t samples = model->samples.shape.axis[0];
+    size_t classes = qv_shape_size(&model->graph->output.shape);
+    if (!samples || count != samples)
+        qv_scan_fail(scanner, "there are %zu labels for the %zu samples before them", count,
+                     samples);
+    for (size_t k = 0; k < count; k++) {
+        double label = scanner->numbers[k];
+        if (!(label >= 0 && label < (double)classes && label == floor(label)))
+            qv_scan_fail(scanner, "a label is a class from 0 to %zu, not %g", classes - 1, label);
+    }
+    return keep_array(scanner, QV_INT64, (struct qv_shape){1, {count}});
+}
+
+static void read_option(struct qv_scanner *scanner, struct qv_model *model)
+{
+    struct qv_carried_option option = {qv_scan_text(scanner), ""};
+    if (scanner->line == scanner->taken_line && scanner->at < scanner->end)
+        option.value = qv_scan_text(scanner);
+    if (scanner->line == scanner->taken_line && scanner->at < scanner->end)
+        qv_scan_fail(scanner, "an option has one value; put it in quotes if it holds blanks");
+    model->options = append(scanner, model->options, &model->option_count, &option, sizeof option);
+}
+
+static void read_runtime(struct qv_qnn_reader *reader)
+{
+    const char *names[QV_RUNTIME_COUNT];
+    for (size_t k = 0; k < QV_RUNTIME_COUNT; k++)
+        names[k] = qv_runtime_name((enum qv_runtime)k);
+    reader->graph->runtime =
+        (enum qv_runtime)qv_scan_choice(&reader->scanner, names, QV_RUNTIME_COUNT);
+}
+
+static void read_header(struct qv_qnn_reader *reader, const struct qv_read_options *options)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    if (!qv_scan_accept(scanner, "qnn"))
+        qv_scan_expected(scanner, "'qnn 1'");
+    int64_t version = qv_scan_whole(scanner, 1, INT32_MAX);
+    if (version > QV_QNN_VERSION)
+        qv_scan_fail(scanner,
+                     "the file is .qnn version %lld and this qverify reads up to version %d; "
+                     "use a newer qverify",
+                     (long long)version, QV_QNN_VERSION);
+    if (qv_scan_accept(scanner, "runtime"))
+        read_runtime(reader);
+    if (!options->runtime_given)
+        return;
+    if (options->runtime != QV_REAL && options->runtime != reader->graph->runtime)
+        qv_scan_fail(scanner,
+                     "the file holds the arithmetic of %s; for %s, convert the original model "
+                     "with that --runtime",
+                     qv_runtime_name(reader->graph->runtime), qv_runtime_name(options->runtime));
+    reader->graph->runtime = options->runtime;
+}
+
+/* Notes and options may stand between any two statements. */
+static void read_remarks(struct qv_scanner *scanner, struct qv_model *model)
+{
+    for (;;) {
+        if (qv_scan_accept(scanner, "option")) {
+            read_option(scanner, model);
+        } else if (qv_scan_accept(scanner, "note")) {
+            const char *note = qv_scan_text(scanner);
+            model->notes = (const char **)append(scanner, (void *)model->notes, &model->note_count,
+                                                 (const void *)&note, sizeof note);
+        } else {
+            return;
+        }
+    }
+}
+
+static bool accept_statement(struct qv_scanner *scanner, struct qv_model *model, const char *word)
+{
+    read_remarks(scanner, model);
+    return qv_scan_accept(scanner, word);
+}
+
+static void read_graph(struct qv_qnn_reader *reader, const struct qv_read_options *options,
+                       struct qv_model *model)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    if (accept_statement(scanner, model, "input"))
+        read_input(reader, options);
+    else
+        qv_scan_expected(scanner, "'input'");
+    while (qv_scan_ok(scanner) && !accept_statement(scanner, model, "output")) {
+        if (qv_scan_accept(scanner, "sum"))
+            read_sum(reader);
+        else if (qv_scan_accept(scanner, "map"))
+            read_map(reader);
+        else if (qv_scan_accept(scanner, "max"))
+            read_maximum(reader);
+        else
+            qv_scan_expected(scanner, "more of this node, or sum, map, max or output");
+    }
+    if (qv_scan_ok(scanner))
+        read_output(reader);
+}
+
+static void read_ending(struct qv_scanner *scanner, struct qv_model *model)
+{
+    if (accept_statement(scanner, model, "samples"))
+        model->samples = read_samples(scanner, &model->graph->input);
+    if (accept_statement(scanner, model, "labels"))
+        model->labels = read_labels(scanner, model);
+    if (!accept_statement(scanner, model, "end"))
+        qv_scan_expected(scanner, "samples, labels and 'end', in that order");
+    if (scanner->at < scanner->end)
+        qv_scan_expected(scanner, "nothing after 'end'");
+}
+
+bool qv_qnn_read(struct qv_bytes bytes, const struct qv_read_options *options,
+                 struct qv_model *model, struct qv_error *error)
+{
+    if (is_utf16(bytes))
+        return qv_fail(error, "the file is UTF-16 text; a .qnn must be saved as UTF-8");
+    model->format = "qnn";
+    model->graph = qv_graph_new(QV_TFLITE_MICRO);
+    struct qv_qnn_reader *reader = model->graph ? calloc(1, sizeof *reader) : NULL;
+    if (!reader)
+        return qv_fail_memory(error);
+    reader->graph = model->graph;
+    reader->scanner = qv_scan_start(bytes, &model->graph->arena, error);
+    read_header(reader, options);
+    read_graph(reader, options, model);
+    read_ending(&reader->scanner, model);
+    qv_scan_release(&reader->scanner);
+    free(reader);
+    return error->fault == QV_FAULT_NONE;
+}

@@ -1,0 +1,23 @@
+/* The parts of a node in a .qnn. What they point to lives in the scanner's arena. */
+#ifndef QV_READ_QNN_PARTS_H
+#define QV_READ_QNN_PARTS_H
+
+#include "read/qnn_words.h"
+
+struct qv_qnn_reader {
+    struct qv_scanner scanner;
+    struct qv_graph *graph;
+    struct qv_labels labels;
+};
+
+/* Reads the label of an earlier node. Gives the input after a failure. */
+qv_id qv_qnn_source(struct qv_qnn_reader *reader);
+
+/* Reads from `image` to the window's last attribute. */
+struct qv_window qv_qnn_window(struct qv_scanner *scanner);
+
+/* These are false if the next word does not start one. `size` is that of the sum. */
+bool qv_qnn_term(struct qv_qnn_reader *reader, size_t size, struct qv_term *term);
+bool qv_qnn_table(struct qv_scanner *scanner, bool integer_source, struct qv_table *table);
+
+#endif
