@@ -223,8 +223,6 @@ static void read_sum(struct qv_qnn_reader *reader)
                  !read_node_attribute(scanner, &statement))
             break;
     }
-    if (!terms && !node->affine.period)
-        qv_scan_expected(scanner, "dense, conv, each, sparse or bias");
     node->affine.terms = terms;
     add_node(reader, &statement);
 }

@@ -271,8 +271,6 @@ static void put_node(struct writer *writer, const struct qv_graph *graph, qv_id 
     put_node_attributes(writer, node, id);
     if (node->kind == QV_AFFINE)
         put_sum(writer, node);
-    if (node->kind == QV_AFFINE && !node->affine.term_count && !node->affine.period)
-        put(writer, "\n  bias 0");
     for (size_t k = 0; node->kind == QV_MAP && k < node->map.period; k++) {
         put(writer, "\n  ");
         put_table(writer, &node->map.tables[k]);
