@@ -1,0 +1,73 @@
+#include "read/model.h"
+
+#include "read/tflite.h"
+
+#include <nettle/sha2.h>
+#include <stdio.h>
+
+/* The first format that matches reads the file, so those with a signature come first. */
+static const struct format {
+    const char *name;
+    bool (*matches)(struct qv_bytes bytes);
+    qv_model_reader *read;
+} formats[] = {
+    {"tflite", qv_tflite_matches, qv_tflite_read},
+};
+
+static void take_digest(struct qv_bytes bytes, struct qv_model *model)
+{
+    struct sha256_ctx context;
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    sha256_init(&context);
+    sha256_update(&context, bytes.size, bytes.data);
+    sha256_digest(&context, sizeof digest, digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(model->sha256 + 2 * i, 3, "%02x", digest[i]);
+}
+
+static bool read_format(struct qv_bytes bytes, const struct qv_read_options *options,
+                        struct qv_model *model, struct qv_error *error)
+{
+    if (bytes.size == 0)
+        return qv_fail(error, "the file is empty");
+    for (const struct format *format = formats; format < formats + QV_COUNT(formats); format++) {
+        if (!format->matches(bytes))
+            continue;
+        if (!format->read(bytes, options, model, error))
+            return false;
+        model->format = format->name;
+        take_digest(bytes, model);
+        return true;
+    }
+    return qv_fail(error, "not a model: expected .qnn, .tflite (or its C array) or .onnx");
+}
+
+bool qv_model_parse(struct qv_bytes bytes, const struct qv_read_options *options,
+                    struct qv_model *model, struct qv_error *error)
+{
+    *model = (struct qv_model){0};
+    bool read = read_format(bytes, options, model, error);
+    if (!read)
+        qv_model_release(model);
+    return read;
+}
+
+bool qv_model_read(const char *path, const struct qv_read_options *options, struct qv_model *model,
+                   struct qv_error *error)
+{
+    *model = (struct qv_model){0};
+    struct qv_bytes bytes;
+    if (!qv_file_read(path, QV_MOST_MODEL_BYTES, &bytes, error))
+        return false;
+    struct qv_read_options placed = *options;
+    placed.path = path;
+    bool read = qv_model_parse(bytes, &placed, model, error);
+    qv_file_release(&bytes);
+    return read || qv_fail_in(error, "%s", path);
+}
+
+void qv_model_release(struct qv_model *model)
+{
+    qv_graph_free(model->graph);
+    *model = (struct qv_model){0};
+}

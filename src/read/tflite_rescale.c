@@ -1,0 +1,73 @@
+/* From an integer sum to a stored value: multipliers, clamps and the room that they need. */
+#include "read/tflite_reader.h"
+
+struct qv_range qv_tflite_stored_range(const struct tflite_tensor *tensor, struct qv_range real)
+{
+    if (tensor->type == TFLITE_FLOAT32)
+        return real;
+    struct qv_range type = qv_type_range(qv_tflite_type(tensor));
+    double lower = tensor->zero + (double)roundf((float)real.lower / tensor->scale);
+    double upper = tensor->zero + (double)roundf((float)real.upper / tensor->scale);
+    return qv_range_meet(type, (struct qv_range){lower, upper});
+}
+
+bool qv_tflite_activation(struct tflite_reader *reader, const struct tflite_op *op, int field,
+                          struct qv_range *range)
+{
+    /* NONE, RELU, RELU_N1_TO_1, RELU6 */
+    static const struct qv_range ranges[] = {{-INFINITY, INFINITY}, {0, INFINITY}, {-1, 1}, {0, 6}};
+    int code = qv_tflite_flag(op, field);
+    if ((size_t)code >= QV_COUNT(ranges))
+        return qv_fail(reader->error,
+                       "fused activation %d is not supported; RELU, RELU6 and "
+                       "RELU_N1_TO_1 are",
+                       code);
+    *range = qv_tflite_stored_range(op->outputs[0], ranges[code]);
+    return true;
+}
+
+enum qv_rounding qv_tflite_rounding(const struct tflite_reader *reader)
+{
+    return reader->graph->runtime == QV_CMSIS_NN_SINGLE ? QV_ROUND_SINGLE : QV_ROUND_DOUBLE;
+}
+
+bool qv_tflite_rule(struct tflite_reader *reader, const struct tflite_op *op,
+                    enum qv_rounding rounding, double factor, struct qv_range clamp,
+                    struct qv_rule *rule)
+{
+    *rule = (struct qv_rule){.rounding = rounding,
+                             .zero = op->outputs[0]->zero,
+                             .low = (int32_t)clamp.lower,
+                             .high = (int32_t)clamp.upper};
+    return qv_rule_set_factor(rule, factor) ||
+           qv_fail(reader->error, "its scales give a factor of %g, which is out of range", factor);
+}
+
+/* The factor is below 2^exponent, and the rescaled sum must fit 32 bits. It needs one more where
+ * CMSIS-NN keeps a bit for rounding once, or where the zero point could carry it over the edge. A
+ * 64-bit sum is multiplied by 15 bits, so it has 48 at most. */
+static int headroom(const struct qv_rule *rule, int bits)
+{
+    bool spare = rule->rounding == QV_ROUND_SINGLE || rule->multiplier > INT32_MAX - (1 << 16);
+    int usable = 32 - rule->exponent - spare;
+    int most = bits == 64 ? 48 : 32;
+    return bits - (usable < most ? usable : most);
+}
+
+qv_id qv_tflite_rescale(struct tflite_reader *reader, const struct tflite_op *op,
+                        struct qv_affine affine, struct qv_table *tables, size_t period)
+{
+    for (size_t k = 0; k < period; k++)
+        if (headroom(&tables[k].rule, affine.bits) > affine.headroom)
+            affine.headroom = headroom(&tables[k].rule, affine.bits);
+    return qv_tflite_map(reader, op, qv_tflite_sum(reader, op, true, affine), tables, period);
+}
+
+bool qv_tflite_check_shift(struct tflite_reader *reader, const struct tflite_tensor *input,
+                           const struct qv_rule *rule)
+{
+    int bits = 8 * (int)qv_type_size(qv_tflite_type(input)) + (input->type != TFLITE_INT16);
+    return bits + headroom(rule, 32) <= 32 ||
+           qv_fail(reader->error, "its scales give a factor of %g, which overflows 32 bits",
+                   qv_rule_slope(rule));
+}
