@@ -115,7 +115,7 @@ static struct statement start_node(struct qv_qnn_reader *reader, enum qv_kind ki
     struct statement statement = {
         .node.kind = kind, .label = qv_scan_peek(scanner), .line = scanner->taken_line};
     struct qv_word label = statement.label;
-    if (!qv_label_valid(label) || qv_labels_find(&reader->labels, label) != QV_NO_NODE)
+    if (!qv_qnn_label_valid(label) || qv_qnn_labels_find(&reader->labels, label) != QV_NO_NODE)
         qv_scan_expected(scanner, "a label that no other node has, such as 'hidden1'");
     qv_scan_word(scanner);
     if (qv_scan_ok(scanner) && label.text[0] != '%')
@@ -131,7 +131,7 @@ static void add_node(struct qv_qnn_reader *reader, const struct statement *state
         return;
     qv_id id = qv_graph_add(reader->graph, &statement->node, scanner->error);
     if (id != QV_NO_NODE) {
-        qv_labels_add(&reader->labels, statement->label, id);
+        qv_qnn_labels_add(&reader->labels, statement->label, id);
         return;
     }
     qv_error_locate(scanner->error, "node %.*s", (int)statement->label.length,

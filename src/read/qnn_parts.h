@@ -7,7 +7,7 @@
 struct qv_qnn_reader {
     struct qv_scanner scanner;
     struct qv_graph *graph;
-    struct qv_labels labels;
+    struct qv_qnn_labels labels;
 };
 
 /* Reads the label of an earlier node. Gives the input after a failure. */

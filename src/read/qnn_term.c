@@ -3,7 +3,7 @@
 
 qv_id qv_qnn_source(struct qv_qnn_reader *reader)
 {
-    qv_id id = qv_labels_find(&reader->labels, qv_scan_peek(&reader->scanner));
+    qv_id id = qv_qnn_labels_find(&reader->labels, qv_scan_peek(&reader->scanner));
     if (id == QV_NO_NODE) {
         qv_scan_expected(&reader->scanner, "the label of an earlier node");
         return 0;

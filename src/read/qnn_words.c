@@ -4,7 +4,7 @@
 
 enum { LONGEST_LABEL = 64 };
 
-bool qv_label_valid(struct qv_word label)
+bool qv_qnn_label_valid(struct qv_word label)
 {
     for (size_t i = 0; i < label.length; i++) {
         char c = label.text[i];
@@ -16,7 +16,7 @@ bool qv_label_valid(struct qv_word label)
 }
 
 /* The label's slot, or the empty one where it would go. FNV-1a, blind to the bit of letter case. */
-static size_t slot_of(const struct qv_labels *labels, struct qv_word label)
+static size_t slot_of(const struct qv_qnn_labels *labels, struct qv_word label)
 {
     uint32_t hash = 2166136261U;
     for (size_t i = 0; i < label.length; i++)
@@ -27,13 +27,13 @@ static size_t slot_of(const struct qv_labels *labels, struct qv_word label)
     return slot;
 }
 
-qv_id qv_labels_find(const struct qv_labels *labels, struct qv_word label)
+qv_id qv_qnn_labels_find(const struct qv_qnn_labels *labels, struct qv_word label)
 {
     qv_id stored = labels->slot[slot_of(labels, label)];
     return stored ? stored - 1 : QV_NO_NODE;
 }
 
-void qv_labels_add(struct qv_labels *labels, struct qv_word label, qv_id id)
+void qv_qnn_labels_add(struct qv_qnn_labels *labels, struct qv_word label, qv_id id)
 {
     labels->of[id] = label;
     labels->slot[slot_of(labels, label)] = (uint16_t)(id + 1);

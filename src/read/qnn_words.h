@@ -19,18 +19,18 @@ static const char *const qv_qnn_softmaxes[] = {
 static const char *const qv_qnn_layouts[] = {[QV_LAYOUT_HWC] = "hwc", [QV_LAYOUT_CHW] = "chw"};
 
 /* Each node's label, and a hash table over them. A zeroed struct is empty. */
-struct qv_labels {
+struct qv_qnn_labels {
     struct qv_word of[QV_MOST_NODES];
     uint16_t slot[2 * QV_MOST_NODES]; /* id + 1 */
 };
 
 /* A letter, '_' or '%', then letters, digits and "_./-". A label with '%' gives no name. */
-bool qv_label_valid(struct qv_word label);
+bool qv_qnn_label_valid(struct qv_word label);
 
 /* Letter case aside. QV_NO_NODE if there is none. */
-qv_id qv_labels_find(const struct qv_labels *labels, struct qv_word label);
+qv_id qv_qnn_labels_find(const struct qv_qnn_labels *labels, struct qv_word label);
 
 /* The label must be new, and its text must outlive the table. */
-void qv_labels_add(struct qv_labels *labels, struct qv_word label, qv_id id);
+void qv_qnn_labels_add(struct qv_qnn_labels *labels, struct qv_word label, qv_id id);
 
 #endif

@@ -13,7 +13,7 @@ enum { NUMBERS_PER_LINE = 16 };
 struct writer {
     FILE *stream;
     struct qv_error *error;
-    struct qv_labels labels; /* of the nodes whose name serves as one */
+    struct qv_qnn_labels labels; /* of the nodes whose name serves as one */
 };
 
 static void put(struct writer *writer, const char *text)
@@ -83,9 +83,9 @@ static void put_label(struct writer *writer, const char *word, qv_id id)
 static void choose_label(struct writer *writer, const struct qv_node *node, qv_id id)
 {
     struct qv_word name = {node->name, node->name ? strlen(node->name) : 0};
-    if (node->name && qv_label_valid(name) && name.text[0] != '%' &&
-        qv_labels_find(&writer->labels, name) == QV_NO_NODE)
-        qv_labels_add(&writer->labels, name, id);
+    if (node->name && qv_qnn_label_valid(name) && name.text[0] != '%' &&
+        qv_qnn_labels_find(&writer->labels, name) == QV_NO_NODE)
+        qv_qnn_labels_add(&writer->labels, name, id);
 }
 
 static void put_node_attributes(struct writer *writer, const struct qv_node *node, qv_id id)
