@@ -159,3 +159,47 @@ void qv_term_apply(const struct qv_term *term, enum qv_product product, const do
 {
     apply_any(term, product, source, sum, size);
 }
+
+QV_INLINE void pull_cell(const double *weight, size_t stride, const double *result, size_t width,
+                         double *restrict source, size_t depth)
+{
+    for (size_t c = 0; c < depth; c++) {
+        double sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (size_t f = 0; f < width; f++)
+            sum += weight[c * stride + f] * result[f];
+        source[c] += sum;
+    }
+}
+
+QV_VECTORISED QV_FUSED static void pull(const struct qv_term *term, const double *result,
+                                        double *restrict source, size_t size)
+{
+    if (term->row_start) {
+        for (size_t i = 0; i < size; i++)
+            for (size_t k = term->row_start[i]; k < term->row_start[i + 1]; k++)
+                source[term->column[k]] += term->weight[k] * result[i];
+        return;
+    }
+    const struct qv_window *window = &term->window;
+    size_t filters = term->filters;
+    size_t depth = window->channels / term->groups;
+    size_t width = filters / term->groups;
+    for (size_t cell = 0; cell < qv_window_cells(window); cell++, result += filters)
+        for (struct qv_tap tap = qv_tap_first(window, cell); tap.valid; qv_tap_next(window, &tap)) {
+            const double *weight = term->weight + tap.index * depth * filters;
+            double *x = source + tap.source;
+            if (depth == 1 && width == 1)
+                for (size_t f = 0; f < filters; f++)
+                    x[f] += weight[f] * result[f];
+            else
+                for (size_t group = 0; group < term->groups; group++)
+                    pull_cell(weight + group * width, filters, result + group * width, width,
+                              x + group * depth, depth);
+        }
+}
+
+void qv_term_pull(const struct qv_term *term, const double *result, double *source, size_t size)
+{
+    pull(term, result, source, size);
+}

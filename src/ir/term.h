@@ -51,4 +51,7 @@ enum qv_product {
 void qv_term_apply(const struct qv_term *term, enum qv_product product, const double *source,
                    double *sum, size_t size);
 
+/* source += the transposed weights times `result`, as for a gradient. */
+void qv_term_pull(const struct qv_term *term, const double *result, double *source, size_t size);
+
 #endif

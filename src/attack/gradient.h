@@ -1,0 +1,16 @@
+/* Signed gradient steps with momentum, through staircases smoothed to their ramps. */
+#ifndef QV_ATTACK_GRADIENT_H
+#define QV_ATTACK_GRADIENT_H
+
+#include "ir/query.h"
+
+struct qv_gradient_effort {
+    int steps;    /* of one descent */
+    int goals;    /* how many of the nearest open goals get one */
+    int restarts; /* further descents for each, from random starts */
+};
+
+/* Offers every point on its way. */
+void qv_gradient_attack(struct qv_query *query, struct qv_gradient_effort effort);
+
+#endif

@@ -1,0 +1,265 @@
+#include "bound/deeppoly.h"
+
+#include "base/clock.h"
+#include "bound/backward.h"
+#include "ir/hull.h"
+
+/* A cautious guess at the speed of a backward pass, for planning. */
+#define WORK_PER_SECOND 3e8
+#define MOST_BYTES ((size_t)640 << 20)
+
+struct deeppoly {
+    struct qv_query *query;
+    const struct qv_graph *graph;
+    struct qv_ranges *ranges;
+    struct qv_arena arena;
+    struct qv_lines *lines;
+    struct qv_backward *backward;
+    bool *wanted;
+    uint32_t *targets;
+};
+
+/* Whether a narrower range could give a table better lines. */
+static bool bends(const struct qv_table *table, struct qv_range range)
+{
+    return qv_table_find(table, range.lower) != qv_table_find(table, range.upper);
+}
+
+/* Lists the elements of a sum whose ranges matter to a later neuron, or to an overflow. */
+static size_t list_targets(struct deeppoly *deeppoly, qv_id id)
+{
+    const struct qv_graph *graph = deeppoly->graph;
+    size_t size = graph->nodes[id].size;
+    struct qv_range limit = qv_node_limit(&graph->nodes[id]);
+    bool softmax = id == qv_graph_last(graph) && graph->head.softmax != QV_SOFTMAX_NONE;
+    for (size_t i = 0; i < size; i++)
+        deeppoly->wanted[i] =
+            softmax || !qv_range_inside(qv_ranges_at(deeppoly->ranges, id, i), limit);
+    for (size_t n = id + 1; n < graph->count; n++) {
+        const struct qv_node *user = &graph->nodes[n];
+        if (user->kind == QV_AFFINE || qv_node_source(user, 0) != id)
+            continue;
+        for (size_t i = 0; i < size; i++)
+            deeppoly->wanted[i] |=
+                user->kind == QV_MAX ||
+                bends(qv_node_table(user, i), qv_ranges_at(deeppoly->ranges, id, i));
+    }
+    size_t count = 0;
+    for (uint32_t i = 0; i < size; i++)
+        if (deeppoly->wanted[i] && deeppoly->ranges->lower[id][i] < deeppoly->ranges->upper[id][i])
+            deeppoly->targets[count++] = i;
+    return count;
+}
+
+static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *targets,
+                           size_t count, qv_id stop)
+{
+    count = count < QV_LANES / 2 ? count : QV_LANES / 2;
+    for (size_t k = 0; k < count; k++) {
+        qv_backward_seed(deeppoly->backward, 2 * (int)k, id, targets[k], 1);
+        qv_backward_seed(deeppoly->backward, 2 * (int)k + 1, id, targets[k], -1);
+    }
+    double bounds[QV_LANES];
+    double work = qv_backward_run(deeppoly->backward, stop, bounds);
+    bool integer = deeppoly->graph->nodes[id].integer;
+    for (size_t k = 0; k < count; k++) {
+        double *lower = &deeppoly->ranges->lower[id][targets[k]];
+        double *upper = &deeppoly->ranges->upper[id][targets[k]];
+        *lower = qv_max(integer ? ceil(bounds[2 * k]) : bounds[2 * k], *lower);
+        *upper = qv_min(-(integer ? ceil(bounds[2 * k + 1]) : bounds[2 * k + 1]), *upper);
+    }
+    return work;
+}
+
+/* The earliest node that this one's share of the time lets substitution reach, judged by a batch
+ * from its middle. */
+static qv_id plan_stop(struct deeppoly *deeppoly, qv_id id, size_t count)
+{
+    const struct qv_graph *graph = deeppoly->graph;
+    double batches = ceil(2.0 * (double)count / QV_LANES);
+    double budget = (deeppoly->query->deadline - qv_now()) * WORK_PER_SECOND /
+                    qv_max(1, (double)(graph->count - id) / 4);
+    if (batches * graph->products <= budget)
+        return 0;
+    qv_id stop = 0;
+    while (stop + 4 < id && batches * narrow_batch(deeppoly, id, deeppoly->targets + count / 2,
+                                                   count - count / 2, stop) >
+                                budget)
+        stop += (id - stop + 3) / 4;
+    return stop;
+}
+
+/* Intervals are exact for a sum of elements that vary independently. */
+static bool reads_only_input(const struct qv_graph *graph, const struct qv_node *node)
+{
+    if (node->affine.term_count != 1)
+        return node->affine.term_count == 0;
+    qv_id source = node->affine.terms[0].source;
+    while (graph->nodes[source].kind == QV_MAP)
+        source = graph->nodes[source].map.source;
+    return source == 0;
+}
+
+/* Returns whether it tried to narrow anything. */
+static bool narrow_sum(struct deeppoly *deeppoly, qv_id id)
+{
+    const struct qv_node *node = &deeppoly->graph->nodes[id];
+    if (node->kind != QV_AFFINE || reads_only_input(deeppoly->graph, node))
+        return false;
+    size_t count = list_targets(deeppoly, id);
+    qv_id stop = count ? plan_stop(deeppoly, id, count) : 0;
+    for (size_t done = 0; done < count && !qv_query_expired(deeppoly->query); done += QV_LANES / 2)
+        narrow_batch(deeppoly, id, deeppoly->targets + done, count - done, stop);
+    return count > 0;
+}
+
+static bool prepare(struct deeppoly *deeppoly, struct qv_query *query)
+{
+    const struct qv_graph *graph = query->graph;
+    *deeppoly = (struct deeppoly){query, graph, &query->ranges, .arena = {.limit = MOST_BYTES}};
+    size_t largest = 0;
+    for (size_t n = 0; n < graph->count; n++)
+        largest = graph->nodes[n].size > largest ? graph->nodes[n].size : largest;
+    struct qv_arena *arena = &deeppoly->arena;
+    deeppoly->wanted = QV_NEW(arena, bool, largest);
+    deeppoly->targets = QV_NEW(arena, uint32_t, largest);
+    deeppoly->lines = QV_NEW(arena, struct qv_lines, graph->count);
+    deeppoly->backward = qv_backward_new(graph, &query->ranges, deeppoly->lines, arena);
+    return deeppoly->backward != NULL;
+}
+
+/* Narrows the nodes in order and draws their lines. False if time or memory ran out first. */
+static bool sweep(struct deeppoly *deeppoly)
+{
+    bool narrowed = false;
+    for (qv_id id = 0; id < deeppoly->graph->count; id++) {
+        if (narrowed)
+            qv_ranges_step(deeppoly->ranges, deeppoly->graph, id);
+        if (qv_query_expired(deeppoly->query) ||
+            !qv_lines_draw(deeppoly->lines, deeppoly->graph, deeppoly->ranges, id,
+                           &deeppoly->arena))
+            return false;
+        narrowed |= narrow_sum(deeppoly, id);
+    }
+    return true;
+}
+
+/* One row of a goal, or of one of its cases, waiting for a lane. */
+struct task {
+    const struct qv_goal *goal;
+    const struct qv_row *row;
+    double *bound; /* raised to the row's */
+};
+
+/* Puts a row in a lane, and returns its constant. An element whose accumulator is fenced is
+ * replaced at once by the line of its ramp, drawn for the fenced range alone. */
+static double seed_row(struct deeppoly *deeppoly, int lane, const struct task *task)
+{
+    double constant = task->row->constant;
+    for (size_t k = 0; k < task->row->count; k++) {
+        struct qv_entry entry = task->row->entries[k];
+        const struct qv_node *node = &deeppoly->graph->nodes[entry.node];
+        for (size_t f = 0; node->kind == QV_MAP && f < task->goal->fence_count; f++) {
+            const struct qv_fence *fence = &task->goal->fences[f];
+            const struct qv_table *table = qv_node_table(node, entry.index);
+            if (fence->node != node->map.source || fence->index != entry.index || table->level)
+                continue;
+            double q = entry.weight * qv_rule_slope(&table->rule);
+            constant = qv_below(constant + qv_hull_least(table, fence->range, entry.weight, q));
+            entry = (struct qv_entry){fence->node, entry.index, q};
+            break;
+        }
+        qv_backward_seed(deeppoly->backward, lane, entry.node, entry.index, entry.weight);
+    }
+    return constant;
+}
+
+static void run_tasks(struct deeppoly *deeppoly, const struct task *tasks, size_t count)
+{
+    for (size_t done = 0; done < count && !qv_query_expired(deeppoly->query); done += QV_LANES) {
+        int used = count - done < QV_LANES ? (int)(count - done) : QV_LANES;
+        double constants[QV_LANES];
+        double bounds[QV_LANES];
+        for (int lane = 0; lane < used; lane++)
+            constants[lane] = seed_row(deeppoly, lane, &tasks[done + (size_t)lane]);
+        qv_backward_run(deeppoly->backward, 0, bounds);
+        for (int lane = 0; lane < used; lane++) {
+            double *bound = tasks[done + (size_t)lane].bound;
+            *bound = qv_max(qv_below(bounds[lane] + constants[lane]), *bound);
+        }
+    }
+}
+
+/* Raises the bound of each open goal in a list to that of its best row. */
+static bool bound_goals(struct deeppoly *deeppoly, struct qv_goal *goals, size_t count)
+{
+    size_t rows = 0;
+    for (size_t g = 0; g < count; g++)
+        rows += goals[g].row_count;
+    struct task *tasks = QV_NEW(&deeppoly->arena, struct task, rows);
+    rows = 0;
+    for (size_t g = 0; tasks && g < count; g++)
+        for (size_t r = 0; !goals[g].closed && r < goals[g].row_count; r++)
+            tasks[rows++] = (struct task){&goals[g], &goals[g].rows[r], &goals[g].bound};
+    run_tasks(deeppoly, tasks, rows);
+    return tasks != NULL;
+}
+
+static bool close_by_cases(struct deeppoly *deeppoly)
+{
+    struct qv_query *query = deeppoly->query;
+    struct qv_goal *cases =
+        QV_NEW(&deeppoly->arena, struct qv_goal, QV_MOST_CASES * query->goal_count);
+    size_t *end = QV_NEW(&deeppoly->arena, size_t, query->goal_count);
+    size_t count = 0;
+    for (size_t g = 0; cases && end && g < query->goal_count; end[g++] = count) {
+        if (query->goals[g].closed)
+            continue;
+        size_t added = qv_goal_split(query->graph, &query->ranges, &query->goals[g],
+                                     &deeppoly->arena, cases + count);
+        if (added == SIZE_MAX)
+            return false;
+        count += added;
+    }
+    if (!cases || !end || !bound_goals(deeppoly, cases, count))
+        return false;
+    for (size_t g = 0, c = 0; g < query->goal_count; g++) {
+        bool closed = true;
+        for (; c < end[g]; c++)
+            closed &= cases[c].bound > 0;
+        if (closed)
+            qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
+    }
+    return true;
+}
+
+static void close_goals(struct deeppoly *deeppoly)
+{
+    struct qv_query *query = deeppoly->query;
+    bound_goals(deeppoly, query->goals, query->goal_count);
+    for (size_t g = 0; g < query->goal_count; g++)
+        qv_query_raise(query, &query->goals[g], query->goals[g].bound);
+    qv_query_close_by_ranges(query);
+    if (!qv_query_done(query))
+        close_by_cases(deeppoly);
+}
+
+static void run(struct qv_query *query, bool close)
+{
+    struct deeppoly deeppoly;
+    if (prepare(&deeppoly, query) && sweep(&deeppoly) && close)
+        close_goals(&deeppoly);
+    if (qv_arena_failed(&deeppoly.arena))
+        qv_query_give_up(query, "deeppoly needs more than %zu MiB", MOST_BYTES >> 20);
+    qv_arena_release(&deeppoly.arena);
+}
+
+void qv_deeppoly_narrow(struct qv_query *query)
+{
+    run(query, false);
+}
+
+void qv_deeppoly_run(struct qv_query *query)
+{
+    run(query, true);
+}
