@@ -24,6 +24,9 @@ struct qv_query {
     struct qv_settings settings;
     double deadline;  /* on qv_now's clock */
     unsigned threads; /* that an engine may use */
+    /* If not NULL, a later word on `threads` that rises as other work ends; see qv_query_threads.
+     */
+    const unsigned *live_threads;
     struct qv_random random;
 
     /* Node 0 is the region. The others hold for every input in it, and engines may narrow them. */
@@ -71,6 +74,13 @@ void qv_query_give_up(struct qv_query *query, const char *format, ...) QV_PRINTF
 /* Falsified, or no goal is open. */
 bool qv_query_done(const struct qv_query *query);
 bool qv_query_expired(const struct qv_query *query);
+
+/* How many threads an engine may use now. A long search should ask again from time to time. */
+static inline unsigned qv_query_threads(const struct qv_query *query)
+{
+    return query->live_threads ? __atomic_load_n(query->live_threads, __ATOMIC_RELAXED)
+                               : query->threads;
+}
 
 /* The first node that may overflow in the region, or QV_NO_NODE. */
 qv_id qv_query_overflow(const struct qv_query *query);
