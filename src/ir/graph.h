@@ -58,6 +58,9 @@ struct qv_affine {
     int headroom;
     /* REAL: absolute error of the device beyond that of a float32 sum, as from folded constants. */
     double band;
+    /* REAL: further roundings that each product and the bias may meet on the device, as when a
+     * batch norm was folded into the weights. */
+    uint32_t roundings;
 
     /* Derived. */
     const double *constant; /* per element: the bias, less each term's zero times its weights */

@@ -188,7 +188,7 @@ static bool derive_affine(struct qv_graph *graph, struct qv_node *node, struct q
     node->range = QV_NOTHING;
     affine->constant = constant;
     affine->mass = 0;
-    affine->copies = affine->band == 0;
+    affine->copies = affine->band == 0 && affine->roundings == 0;
     for (size_t i = 0; i < size; i++) {
         double bias = affine->period ? affine->bias[i % affine->period] : 0;
         constant[i] += bias;
@@ -204,8 +204,9 @@ static bool derive_affine(struct qv_graph *graph, struct qv_node *node, struct q
         affine->copies &= !source->integer || qv_range_magnitude(source->range) <= 0x1p24;
     }
     if (!node->integer && !affine->copies) {
-        double band = affine->mass * expm1((double)(affine->longest_row + 8) * 0x1p-23) +
-                      affine->band + (double)(affine->longest_row + 1) * 2 * FLT_MIN;
+        double operations = (double)affine->longest_row + affine->roundings;
+        double band = affine->mass * expm1((operations + 8) * 0x1p-23) + affine->band +
+                      (operations + 1) * 2 * FLT_MIN;
         node->range = (struct qv_range){node->range.lower - band, node->range.upper + band};
     }
     return !node->integer || affine->mass <= MOST_INTEGER_MASS ||
@@ -224,7 +225,8 @@ static bool check_affine(struct qv_graph *graph, struct qv_node *node, struct qv
     if (affine->bits < 0 || affine->bits > (node->integer ? 64 : 0) || affine->headroom < 0 ||
         (affine->headroom && affine->headroom >= affine->bits))
         return qv_fail(error, "the accumulator's width is out of range");
-    if (!(affine->band >= 0 && affine->band <= (node->integer ? 0 : FLT_MAX)))
+    if (!(affine->band >= 0 && affine->band <= (node->integer ? 0 : FLT_MAX)) ||
+        affine->roundings > (node->integer ? 0 : QV_MOST_WEIGHTS))
         return qv_fail(error, "the error band is out of range");
     for (size_t k = 0; k < affine->term_count; k++)
         if (!check_term(graph, node, &affine->terms[k], error))

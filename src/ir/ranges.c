@@ -83,7 +83,7 @@ static void narrow_band(struct qv_ranges *ranges, const struct qv_graph *graph, 
 {
     const struct qv_node *node = &graph->nodes[id];
     const struct qv_affine *affine = &node->affine;
-    double operations = (double)affine->longest_row + 5;
+    double operations = (double)affine->longest_row + affine->roundings + 5;
     double relative = 4 * (graph->noise + operations * 0x1p-52);
     double absolute = DBL_MIN;
     if (qv_graph_float32(graph)) {

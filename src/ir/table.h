@@ -39,6 +39,11 @@ bool qv_table_from_monotone(struct qv_table *table, qv_scalar_function *function
                             const void *context, struct qv_range domain, bool integer_source,
                             struct qv_arena *arena, struct qv_error *error);
 
+/* The same for a function that is called with doubles. */
+bool qv_table_from_monotone_double(struct qv_table *table, qv_scalar_function *function,
+                                   const void *context, struct qv_range domain,
+                                   struct qv_arena *arena, struct qv_error *error);
+
 /* The staircase of any function on the whole numbers of `domain`. */
 bool qv_table_from_values(struct qv_table *table, qv_scalar_function *function, const void *context,
                           struct qv_range domain, struct qv_arena *arena, struct qv_error *error);

@@ -171,33 +171,71 @@ static bool finish_steps(struct qv_table *table, struct steps *steps, bool whole
     return qv_table_prepare(table, integer, arena, error);
 }
 
+/* The points at which a function is called. Keys of doubles lie more than 2^63 apart. */
+enum grid { GRID_FLOAT32, GRID_WHOLE, GRID_DOUBLE };
+__extension__ typedef __int128 grid_key;
+
+static grid_key grid_key_of(double x, enum grid grid)
+{
+    if (grid != GRID_DOUBLE)
+        return key_of(x, grid == GRID_WHOLE);
+    double magnitude = qv_min(fabs(x), FLT_MAX);
+    int64_t bits;
+    memcpy(&bits, &magnitude, sizeof bits);
+    return x < 0 ? -bits : bits;
+}
+
+static double grid_value(grid_key key, enum grid grid)
+{
+    if (grid != GRID_DOUBLE)
+        return value_of((int64_t)key, grid == GRID_WHOLE);
+    int64_t bits = (int64_t)(key < 0 ? -key : key);
+    double magnitude;
+    memcpy(&magnitude, &bits, sizeof bits);
+    return key < 0 ? -magnitude : magnitude;
+}
+
+static bool sweep(struct qv_table *table, qv_scalar_function *function, const void *context,
+                  struct qv_range domain, enum grid grid, struct qv_arena *arena,
+                  struct qv_error *error)
+{
+    assert(!qv_range_empty(domain));
+    struct steps steps = {0};
+    grid_key key = grid_key_of(domain.lower, grid);
+    grid_key last = grid_key_of(domain.upper, grid);
+    double final = function(context, grid_value(last, grid));
+    grid_key stride = 1;
+    bool whole = true;
+    for (;;) {
+        double level = function(context, grid_value(key, grid));
+        whole = add_step(&steps, grid_value(key, grid), level);
+        if (!whole || level == final)
+            break;
+        /* Neighbouring steps have much the same width, so look twice that far first. */
+        grid_key same = key;
+        grid_key other = last;
+        for (grid_key probe = key + 2 * stride; other - same > 1; probe = same + (other - same) / 2)
+            if (probe < other)
+                *(function(context, grid_value(probe, grid)) == level ? &same : &other) = probe;
+        stride = other - key;
+        key = other;
+    }
+    return finish_steps(table, &steps, whole, grid == GRID_WHOLE, arena, error);
+}
+
 bool qv_table_from_monotone(struct qv_table *table, qv_scalar_function *function,
                             const void *context, struct qv_range domain, bool integer_source,
                             struct qv_arena *arena, struct qv_error *error)
 {
-    assert(!qv_range_empty(domain));
-    struct steps steps = {0};
-    int64_t key = key_of(domain.lower, integer_source);
-    int64_t last = key_of(domain.upper, integer_source);
-    double final = function(context, value_of(last, integer_source));
-    int64_t stride = 1;
-    bool whole = true;
-    for (;;) {
-        double level = function(context, value_of(key, integer_source));
-        whole = add_step(&steps, value_of(key, integer_source), level);
-        if (!whole || level == final)
-            break;
-        /* Neighbouring steps have much the same width, so look twice that far first. */
-        int64_t same = key;
-        int64_t other = last;
-        for (int64_t probe = key + 2 * stride; other - same > 1; probe = same + (other - same) / 2)
-            if (probe < other)
-                *(function(context, value_of(probe, integer_source)) == level ? &same : &other) =
-                    probe;
-        stride = other - key;
-        key = other;
-    }
-    return finish_steps(table, &steps, whole, integer_source, arena, error);
+    return sweep(table, function, context, domain, integer_source ? GRID_WHOLE : GRID_FLOAT32,
+                 arena, error);
+}
+
+bool qv_table_from_monotone_double(struct qv_table *table, qv_scalar_function *function,
+                                   const void *context, struct qv_range domain,
+                                   struct qv_arena *arena, struct qv_error *error)
+{
+    return sweep(table, function, context, domain, GRID_DOUBLE, arena, error);
 }
 
 bool qv_table_from_values(struct qv_table *table, qv_scalar_function *function, const void *context,
