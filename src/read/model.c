@@ -1,5 +1,6 @@
 #include "read/model.h"
 
+#include "read/qnn.h"
 #include "read/tflite.h"
 
 #include <nettle/sha2.h>
@@ -11,6 +12,7 @@ static const struct format {
     bool (*matches)(struct qv_bytes bytes);
     qv_model_reader *read;
 } formats[] = {
+    {"qnn", qv_qnn_recognise, qv_qnn_read},
     {"tflite", qv_tflite_matches, qv_tflite_read},
 };
 

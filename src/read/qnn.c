@@ -467,7 +467,6 @@ bool qv_qnn_read(struct qv_bytes bytes, const struct qv_read_options *options,
 {
     if (is_utf16(bytes))
         return qv_fail(error, "the file is UTF-16 text; a .qnn must be saved as UTF-8");
-    model->format = "qnn";
     model->graph = qv_graph_new(QV_TFLITE_MICRO);
     struct qv_qnn_reader *reader = model->graph ? calloc(1, sizeof *reader) : NULL;
     if (!reader)
