@@ -1,5 +1,7 @@
 #include "ir/head.h"
 
+#include "ir/fixed.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -31,27 +33,12 @@ bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_
     return true;
 }
 
-/* gemmlowp's exp on negative values, with 31 fractional bits. */
 static int64_t fixed_exponential(const struct qv_head *head, int64_t difference)
 {
     if (difference < -((31LL << 26) >> head->exponent))
         return 0;
-    int64_t t = qv_rule_high(difference * (1LL << head->exponent), head->multiplier);
-    if (t == 0)
-        return INT32_MAX;
-    int64_t part = (t & 0xffffff) - 0x1000000;
-    int64_t u = 32 * part + (1 << 28);
-    int64_t v = qv_rule_high(u, u);
-    int64_t tail = qv_rule_shift(qv_rule_high(v, v), 2) + qv_rule_high(v, u);
-    int64_t w = qv_rule_shift(qv_rule_high(tail, 715827883) + v, 1);
-    int64_t result = 1895147668 + qv_rule_high(u + w, 1895147668);
-    /* exp(-2^k) for k from -2 to 4 */
-    static const int32_t factor[] = {1672461947, 1302514674, 790015084, 290630308,
-                                     39332535,   720401,     242};
-    for (size_t k = 0; k < QV_COUNT(factor); k++)
-        if ((part - t) >> (24 + k) & 1)
-            result = qv_rule_high(result, factor[k]);
-    return result;
+    int64_t scaled = qv_rule_high(difference * (1LL << head->exponent), head->multiplier);
+    return qv_fixed_exponential(scaled, 26);
 }
 
 static void softmax_int8(const struct qv_head *head, const double *logits, double top,
@@ -65,11 +52,7 @@ static void softmax_int8(const struct qv_head *head, const double *logits, doubl
     }
     assert(sum > 0);
     int bits = 64 - __builtin_clzll((uint64_t)sum);
-    int64_t half = (sum << (32 - bits)) >> 1;
-    int64_t inverse = 1515870810 + qv_rule_high(half, -1010580540);
-    for (int step = 0; step < 3; step++)
-        inverse += 4 * qv_rule_high(inverse, (1 << 29) - qv_rule_high(half, inverse));
-    inverse = 2 * inverse < INT32_MAX ? 2 * inverse : INT32_MAX;
+    int64_t inverse = qv_fixed_reciprocal((sum << (32 - bits)) - (1LL << 31));
     for (size_t i = 0; i < head->width; i++) {
         int64_t share = qv_rule_shift(qv_rule_high(inverse, (int64_t)output[i]), bits + 3);
         output[i] = qv_clamp((double)(share - 128), -128, 127);

@@ -3,6 +3,7 @@
 
 #include "read/tflite_reader.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Up to here float32 holds every whole number. */
@@ -15,19 +16,13 @@ bool qv_tflite_matches(struct qv_bytes bytes)
 
 static bool check_quantiser(struct tflite_reader *reader, const struct tflite_tensor *tensor)
 {
-    if (!tensor || !qv_tflite_varies(tensor) || tensor->type == TFLITE_FLOAT32)
+    if (!qv_tflite_varies(tensor))
         return true;
-    if (reader->graph->runtime == QV_REAL)
+    if (reader->graph->runtime == QV_REAL && tensor->type != TFLITE_FLOAT32)
         return qv_fail(reader->error,
-                       "the runtime 'real' applies to float models, and tensor "
-                       "'%s' is quantized",
+                       "the runtime 'real' is for float models, and '%s' is quantized",
                        tensor->name);
-    if (!(tensor->scale > 0 && isfinite(tensor->scale)))
-        return qv_fail(reader->error, "tensor '%s' needs a positive scale, and has %g",
-                       tensor->name, tensor->scale);
-    if (tensor->type == TFLITE_INT16 && tensor->zero != 0)
-        return qv_fail(reader->error, "int16 tensor '%s' needs a zero point of 0", tensor->name);
-    return true;
+    return qv_tflite_check_units(reader, tensor);
 }
 
 /* A float port keeps the scale of the quantiser that it meets, which that operator records. */
@@ -63,6 +58,20 @@ static bool add_input(struct tflite_reader *reader, const struct qv_read_options
            qv_tflite_bind(reader, input, qv_graph_add(reader->graph, &node, reader->error));
 }
 
+static bool note_stand_in(struct tflite_reader *reader, const struct tflite_op *op)
+{
+    enum qv_runtime runtime = reader->graph->runtime;
+    if (runtime == QV_TFLITE_REFERENCE || runtime == QV_REAL || qv_tflite_on_micro(reader, op))
+        return true;
+    bool legacy = op->outputs[0]->type == TFLITE_UINT8;
+    char note[160];
+    snprintf(note, sizeof note,
+             "TFLite Micro has no kernel for %s, so the arithmetic there is that of TFLite's "
+             "reference kernels.",
+             legacy ? "uint8 layers" : op->name);
+    return qv_tflite_note(reader, note);
+}
+
 static bool lower(struct tflite_reader *reader, const struct tflite_op *op)
 {
     const struct tflite_operator *known = qv_tflite_operator(op);
@@ -76,7 +85,7 @@ static bool lower(struct tflite_reader *reader, const struct tflite_op *op)
                                qv_tflite_type_name(result->type),
                                qv_tflite_type_name(op->inputs[i]->type));
     }
-    return known->lower(reader, op);
+    return note_stand_in(reader, op) && known->lower(reader, op);
 }
 
 static bool lower_all(struct tflite_reader *reader)

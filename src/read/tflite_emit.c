@@ -116,18 +116,26 @@ qv_id qv_tflite_map(struct tflite_reader *reader, const struct tflite_op *op, qv
     return qv_graph_add(reader->graph, &node, reader->error);
 }
 
+bool qv_tflite_clip_table(struct tflite_reader *reader, const struct tflite_op *op,
+                          struct qv_range range, struct qv_table *table)
+{
+    if (op->outputs[0]->type == TFLITE_FLOAT32)
+        return qv_table_from_clip(table, range, &reader->graph->arena, reader->error);
+    range = qv_range_meet(range, qv_type_range(qv_tflite_type(op->outputs[0])));
+    table->rule = (struct qv_rule){.rounding = QV_ROUND_DIVIDE,
+                                   .multiplier = 1,
+                                   .low = (int32_t)range.lower,
+                                   .high = (int32_t)range.upper};
+    return true;
+}
+
 qv_id qv_tflite_clip(struct tflite_reader *reader, const struct tflite_op *op, qv_id source,
                      struct qv_range range)
 {
     if (source == QV_NO_NODE || qv_range_inside(reader->graph->nodes[source].range, range))
         return source;
     struct qv_table *table = TFLITE_KEEP(reader, struct qv_table, 1);
-    if (table && op->outputs[0]->type != TFLITE_FLOAT32)
-        table->rule = (struct qv_rule){.rounding = QV_ROUND_DIVIDE,
-                                       .multiplier = 1,
-                                       .low = (int32_t)range.lower,
-                                       .high = (int32_t)range.upper};
-    else if (!table || !qv_table_from_clip(table, range, &reader->graph->arena, reader->error))
+    if (!table || !qv_tflite_clip_table(reader, op, range, table))
         return QV_NO_NODE;
     return qv_tflite_map(reader, op, source, table, 1);
 }

@@ -56,13 +56,15 @@ static bool load_shape(struct tflite_reader *reader, struct qv_flat_vector axes,
         return qv_fail(reader->error, "it has %zu axes, and the limit is %d", axes.count,
                        QV_MOST_AXES);
     tensor->shape.rank = axes.count;
+    double span = 1; /* which an empty axis does not hide */
     for (size_t k = 0; k < axes.count; k++) {
         if (qv_flat_integer_at(axes, k) < 0)
             return qv_fail(reader->error, "axis %zu has a negative size", k);
         tensor->shape.axis[k] = (size_t)qv_flat_integer_at(axes, k);
+        span *= qv_max((double)tensor->shape.axis[k], 1);
     }
     tensor->size = qv_shape_size(&tensor->shape);
-    if (tensor->size > QV_MOST_WEIGHTS)
+    if (span > QV_MOST_WEIGHTS)
         return qv_fail(reader->error, "it has more than the limit of %d values", QV_MOST_WEIGHTS);
     return true;
 }
@@ -257,19 +259,21 @@ static void decode(const struct tflite_tensor *tensor, double *values)
         qv_type_load(qv_tflite_type(tensor), data, tensor->size, values);
 }
 
-const double *qv_tflite_values(struct tflite_reader *reader, struct tflite_tensor *tensor)
+bool qv_tflite_check_data(struct tflite_reader *reader, const struct tflite_tensor *tensor)
 {
-    if (tensor->values)
-        return tensor->values;
     size_t bits = tensor->type == TFLITE_FLOAT16 ? 16
                   : tensor->type == TFLITE_INT4  ? 4
                                                  : 8 * qv_type_size(qv_tflite_type(tensor));
     size_t needed = (tensor->size * bits + 7) / 8;
-    if (tensor->data.size != needed) {
-        qv_fail(reader->error, "tensor '%s' needs %zu bytes of constant data, and has %zu",
-                tensor->name, needed, tensor->data.size);
-        return NULL;
-    }
+    return tensor->data.size == needed ||
+           qv_fail(reader->error, "tensor '%s' needs %zu bytes of constant data, and has %zu",
+                   tensor->name, needed, tensor->data.size);
+}
+
+const double *qv_tflite_values(struct tflite_reader *reader, struct tflite_tensor *tensor)
+{
+    if (tensor->values || !qv_tflite_check_data(reader, tensor))
+        return tensor->values;
     double *values = TFLITE_BORROW(reader, double, tensor->size);
     if (values)
         decode(tensor, values);

@@ -14,6 +14,7 @@ struct layer {
     int activation_field;
     bool dense;
     bool filters_last; /* in the file's weights; otherwise they are the first axis */
+    bool narrow_asked; /* the options ask for a sum of 32 bits even on int16 */
     bool wide;         /* the sum has 64 bits */
 };
 
@@ -68,8 +69,9 @@ static bool check_types(struct tflite_reader *reader, const struct layer *layer)
                            ? 1U << type
                            : 1 << TFLITE_INT8 | 1 << TFLITE_INT4;
     unsigned bias = type == TFLITE_FLOAT32 ? TFLITE_FLOATS
-                    : type == TFLITE_INT16 ? 1 << TFLITE_INT32 | 1 << TFLITE_INT64
-                                           : 1 << TFLITE_INT32;
+                    : type != TFLITE_INT16 ? 1 << TFLITE_INT32
+                    : layer->filters_last  ? 1 << TFLITE_INT64
+                                           : TFLITE_INDICES;
     if (!qv_tflite_is(layer->weights, weights))
         return qv_fail(reader->error, "%s weights on %s activations are not supported",
                        qv_tflite_type_name(layer->weights->type), qv_tflite_type_name(type));
@@ -133,8 +135,7 @@ static bool load_bias(struct tflite_reader *reader, const struct layer *layer,
 /* The kernels for a 64-bit sum round the multiplier to 15 bits, and the product once. */
 static bool shorten(struct tflite_reader *reader, struct qv_rule *rule)
 {
-    int64_t multiplier = ((int64_t)rule->multiplier + (1 << 15)) >> 16;
-    rule->multiplier = (int32_t)(multiplier < INT16_MAX ? multiplier : INT16_MAX) << 16;
+    rule->multiplier = qv_tflite_shorten(rule->multiplier);
     rule->rounding = QV_ROUND_SINGLE;
     return rule->exponent < 8 ||
            qv_fail(reader->error, "its scales give a factor of 128 or more on a 64-bit sum");
@@ -169,8 +170,8 @@ static bool lower_layer(struct tflite_reader *reader, const struct tflite_op *op
                         struct layer *layer)
 {
     layer->bias = op->input_count > 2 ? op->inputs[2] : NULL;
-    layer->wide =
-        layer->input->type == TFLITE_INT16 && !(layer->bias && layer->bias->type == TFLITE_INT32);
+    layer->wide = layer->input->type == TFLITE_INT16 &&
+                  !(layer->bias ? layer->bias->type == TFLITE_INT32 : layer->narrow_asked);
     layer->term.source = layer->input->node;
     layer->term.zero = layer->input->zero;
     bool real = layer->input->type == TFLITE_FLOAT32;
@@ -191,7 +192,8 @@ bool qv_tflite_fully_connected(struct tflite_reader *reader, const struct tflite
     struct layer layer = {.input = op->inputs[0],
                           .weights = op->inputs[1],
                           .activation_field = DENSE_ACTIVATION,
-                          .dense = true};
+                          .dense = true,
+                          .narrow_asked = qv_tflite_flag(op, DENSE_BIAS_TYPE) == TFLITE_INT32};
     const struct qv_shape *weights = &layer.weights->shape;
     if (qv_tflite_flag(op, DENSE_FORMAT) || qv_flat_child(op->options, DENSE_SPEC).at)
         return qv_fail(reader->error, "shuffled or specially quantized weights are not supported");
@@ -212,18 +214,26 @@ bool qv_tflite_fully_connected(struct tflite_reader *reader, const struct tflite
     return qv_tflite_set_shape(reader, op->outputs[0], &result) && lower_layer(reader, op, &layer);
 }
 
+/* Moves an axis onto the cells inside a padding. False if some window would then miss them. */
+static bool unpad_axis(struct qv_axis *axis, size_t size, uint32_t before)
+{
+    axis->size = (uint32_t)size;
+    axis->pad += before;
+    return axis->pad <= (uint64_t)(axis->kernel - 1) * axis->dilation &&
+           (uint64_t)(axis->count - 1) * axis->stride < size + axis->pad;
+}
+
 /* Reads through an explicit padding, which is what a convolution assumes outside its source. */
 static void skip_padding(struct layer *layer)
 {
     const struct tflite_tensor *padded = layer->input;
-    struct qv_window *window = &layer->term.window;
-    if (!padded->unpadded)
-        return;
-    layer->input = padded->unpadded;
-    window->y.size = (uint32_t)layer->input->shape.axis[1];
-    window->x.size = (uint32_t)layer->input->shape.axis[2];
-    window->y.pad += padded->pad_top;
-    window->x.pad += padded->pad_left;
+    const struct tflite_tensor *image = padded->unpadded;
+    struct qv_window window = layer->term.window;
+    if (image && unpad_axis(&window.y, image->shape.axis[1], padded->pad_top) &&
+        unpad_axis(&window.x, image->shape.axis[2], padded->pad_left)) {
+        layer->input = image;
+        layer->term.window = window;
+    }
 }
 
 /* `dilation` is the field for x, and that for y follows it. */
@@ -253,8 +263,10 @@ static bool lower_convolution(struct tflite_reader *reader, const struct tflite_
 
 bool qv_tflite_conv(struct tflite_reader *reader, const struct tflite_op *op)
 {
-    struct layer layer = {
-        .input = op->inputs[0], .weights = op->inputs[1], .activation_field = CONV_ACTIVATION};
+    struct layer layer = {.input = op->inputs[0],
+                          .weights = op->inputs[1],
+                          .activation_field = CONV_ACTIVATION,
+                          .narrow_asked = qv_tflite_flag(op, CONV_BIAS_TYPE) == TFLITE_INT32};
     return lower_convolution(reader, op, &layer, CONV_DILATION_X);
 }
 
@@ -264,5 +276,11 @@ bool qv_tflite_depthwise(struct tflite_reader *reader, const struct tflite_op *o
                           .weights = op->inputs[1],
                           .activation_field = DEPTHWISE_ACTIVATION,
                           .filters_last = true};
-    return lower_convolution(reader, op, &layer, DEPTHWISE_DILATION_X);
+    if (!lower_convolution(reader, op, &layer, DEPTHWISE_DILATION_X))
+        return false;
+    /* TFLite works the multiplier out, and TFLite Micro believes the options. */
+    int32_t stated = qv_tflite_option(op, DEPTHWISE_MULTIPLIER, 0);
+    return (int64_t)stated * layer.term.groups == layer.term.filters ||
+           !qv_tflite_on_micro(reader, op) ||
+           qv_fail(reader->error, "its depth multiplier of %d does not fit its weights", stated);
 }

@@ -1,7 +1,8 @@
-/* Pools: sums and maxima over a window. They work on stored values, without rescaling. */
+/* Pools and reductions: sums and maxima over a window. */
 #include "read/tflite_reader.h"
 
 enum { POOL_WIDTH = 3, POOL_HEIGHT, POOL_ACTIVATION };
+enum { REDUCE_KEEP_AXES };
 
 static bool read_pool(struct tflite_reader *reader, const struct tflite_op *op,
                       struct qv_window *window, struct qv_range *clamp)
@@ -111,4 +112,116 @@ bool qv_tflite_average_pool(struct tflite_reader *reader, const struct tflite_op
                        ? qv_tflite_clip(reader, op, real_average(reader, op, pool), clamp)
                        : integer_average(reader, op, pool, clamp);
     return qv_tflite_bind(reader, op->outputs[0], result);
+}
+
+/* The axes that a reduction removes, as a mask. */
+static bool read_axes(struct tflite_reader *reader, const struct tflite_op *op, unsigned *mask)
+{
+    const struct qv_shape *input = &op->inputs[0]->shape;
+    int64_t axes[QV_MOST_AXES];
+    if (!qv_tflite_integers(reader, op->inputs[1], 0, QV_MOST_AXES, axes))
+        return false;
+    struct qv_shape shape = *input;
+    *mask = 0;
+    for (size_t k = 0, axis; k < op->inputs[1]->size; k++) {
+        if (!qv_tflite_axis(reader, axes[k], input->rank, &axis))
+            return false;
+        *mask |= 1U << axis;
+        shape.axis[axis] = 1;
+    }
+    if (!qv_tflite_flag(op, REDUCE_KEEP_AXES))
+        shape = qv_tflite_drop_axes(input, *mask);
+    return qv_tflite_set_shape(reader, op->outputs[0], &shape);
+}
+
+/* Reduced axes that are neighbours make the rows of an image, and a window takes one row. */
+static bool read_reduction(struct tflite_reader *reader, const struct tflite_op *op,
+                           struct qv_pool *pool)
+{
+    const struct qv_shape *shape = &op->inputs[0]->shape;
+    unsigned mask;
+    if (!read_axes(reader, op, &mask))
+        return false;
+    uint32_t rows = 1;
+    uint32_t taps = 1;
+    uint32_t channels = 1;
+    for (size_t k = 0; k < shape->rank; k++) {
+        bool reduced = mask >> k & 1;
+        if (reduced && shape->axis[k] > 1 && channels > 1)
+            return qv_fail(reader->error, "reducing axes that are not neighbours is not supported");
+        *(reduced ? &taps : taps > 1 ? &channels : &rows) *= (uint32_t)shape->axis[k];
+    }
+    *pool = (struct qv_pool){op->inputs[0]->node,
+                             {{rows, 1, 1, 1, 0, rows}, {taps, taps, 1, 1, 0, 1}, channels}};
+    return true;
+}
+
+bool qv_tflite_reduce_max(struct tflite_reader *reader, const struct tflite_op *op)
+{
+    struct qv_pool pool;
+    if (!qv_tflite_same_units(op->inputs[0], op->outputs[0]))
+        return qv_fail(reader->error, "its input needs the scale and zero point of the result");
+    return read_reduction(reader, op, &pool) &&
+           qv_tflite_bind(reader, op->outputs[0], add_maximum(reader, op, pool));
+}
+
+/* Divides the multiplier by a count, after shifting it left as far as that leaves room for. */
+static void divide_rule(struct qv_rule *rule, uint32_t count)
+{
+    int shift = 31 - __builtin_clz(count);
+    shift = shift < 31 + rule->exponent ? shift : 31 + rule->exponent;
+    rule->multiplier = (int32_t)(((int64_t)rule->multiplier << shift) / count);
+    rule->exponent -= shift;
+}
+
+static bool lower_total(struct tflite_reader *reader, const struct tflite_op *op, bool mean)
+{
+    const struct tflite_tensor *input = op->inputs[0];
+    struct tflite_tensor *result = op->outputs[0];
+    struct qv_pool pool;
+    if (!read_reduction(reader, op, &pool))
+        return false;
+    uint32_t count = mean ? pool.window.x.kernel : 1;
+    bool real = input->type == TFLITE_FLOAT32;
+    struct qv_term term = window_sum(reader, pool, real ? 1.0 / count : 1);
+    struct qv_affine affine = {.term_count = 1, .terms = &term};
+    if (real)
+        return qv_tflite_bind(reader, result, qv_tflite_sum(reader, op, false, affine));
+    struct qv_table *table = TFLITE_KEEP(reader, struct qv_table, 1);
+    if (!table || !qv_tflite_rule(reader, op, QV_ROUND_DOUBLE, (double)input->scale / result->scale,
+                                  qv_type_range(qv_tflite_type(result)), &table->rule))
+        return false;
+    divide_rule(&table->rule, count);
+    term.zero = input->zero;
+    affine.bits = 32;
+    return qv_tflite_bind(reader, result, qv_tflite_rescale(reader, op, affine, table, 1));
+}
+
+bool qv_tflite_mean(struct tflite_reader *reader, const struct tflite_op *op)
+{
+    return lower_total(reader, op, true);
+}
+
+bool qv_tflite_reduce_sum(struct tflite_reader *reader, const struct tflite_op *op)
+{
+    return lower_total(reader, op, false);
+}
+
+/* Converters multiply the sizes of a shape with this. */
+bool qv_tflite_reduce_product(struct tflite_reader *reader, const struct tflite_op *op)
+{
+    struct tflite_tensor *input = op->inputs[0];
+    struct tflite_tensor *result = op->outputs[0];
+    int64_t sizes[QV_MOST_AXES];
+    unsigned mask;
+    double *product = TFLITE_BORROW(reader, double, 1);
+    if (!product || !read_axes(reader, op, &mask) ||
+        !qv_tflite_integers(reader, input, 0, QV_MOST_AXES, sizes))
+        return false;
+    *product = 1;
+    for (size_t i = 0; i < input->size; i++)
+        *product *= (double)sizes[i];
+    result->values = product;
+    return (result->size == 1 && result->type == input->type && fabs(*product) < INT32_MAX) ||
+           qv_fail(reader->error, "only the product of all sizes of a shape is supported");
 }

@@ -9,7 +9,8 @@
 enum {
     TFLITE_MOST_TENSORS = 1 << 16,
     TFLITE_MOST_OPERANDS = QV_MOST_TERMS,
-    TFLITE_MOST_ELEMENTS = 1 << 22, /* of a tensor that operators compute */
+    TFLITE_MOST_ELEMENTS = 1 << 22, /* of one activation */
+    TFLITE_MOST_COMPUTED = 1 << 25, /* values in all results together */
 };
 
 enum tflite_type {
@@ -76,12 +77,13 @@ struct tflite_reader {
 /* Lowers one operator that has passed the screen, and binds its outputs. */
 typedef bool tflite_lowering(struct tflite_reader *reader, const struct tflite_op *op);
 
-/* Sets of the types that an operator's first operand may have. */
+/* Sets of types. */
 enum {
     TFLITE_FLOATS = 1 << TFLITE_FLOAT32,
     TFLITE_BYTES = 1 << TFLITE_INT8 | 1 << TFLITE_UINT8,
     TFLITE_QUANTISED = TFLITE_BYTES | 1 << TFLITE_INT16,
     TFLITE_NUMBERS = TFLITE_FLOATS | TFLITE_QUANTISED,
+    TFLITE_INDICES = 1 << TFLITE_INT32 | 1 << TFLITE_INT64,
 };
 
 enum tflite_trait {
@@ -93,6 +95,7 @@ enum tflite_trait {
     TFLITE_MEASURES = 1 << 5,  /* reads only the shape of its operand */
     TFLITE_SEPARATES = 1 << 6, /* has any number of results */
     TFLITE_SCORING = 1 << 7,   /* is a softmax */
+    TFLITE_NOT_MICRO = 1 << 8, /* TFLite Micro has no kernel for it */
 };
 
 struct tflite_operator {
@@ -106,6 +109,7 @@ struct tflite_operator {
 /* tflite_file.c */
 bool qv_tflite_load(struct tflite_reader *reader);
 bool qv_tflite_intact(struct tflite_reader *reader);
+bool qv_tflite_check_data(struct tflite_reader *reader, const struct tflite_tensor *tensor);
 /* The values of a constant, or NULL. */
 const double *qv_tflite_values(struct tflite_reader *reader, struct tflite_tensor *tensor);
 
@@ -115,6 +119,9 @@ const char *qv_tflite_type_name(enum tflite_type type);
 
 /* tflite_operators.c */
 const struct tflite_operator *qv_tflite_operator(const struct tflite_op *op);
+/* Whether the profile runs an operator with a kernel of TFLite Micro or CMSIS-NN. Where they have
+ * none, TFLite's reference kernel stands in. */
+bool qv_tflite_on_micro(const struct tflite_reader *reader, const struct tflite_op *op);
 
 /* tflite_screen.c: gives every tensor its origin, and names all that is unsupported. */
 bool qv_tflite_screen(struct tflite_reader *reader);
@@ -137,9 +144,15 @@ qv_id qv_tflite_map(struct tflite_reader *reader, const struct tflite_op *op, qv
                     struct qv_table *tables, size_t period);
 qv_id qv_tflite_clip(struct tflite_reader *reader, const struct tflite_op *op, qv_id source,
                      struct qv_range range);
+/* A clamp of values that have the type of the operator's result. */
+bool qv_tflite_clip_table(struct tflite_reader *reader, const struct tflite_op *op,
+                          struct qv_range range, struct qv_table *table);
 bool qv_tflite_bind(struct tflite_reader *reader, struct tflite_tensor *tensor, qv_id node);
 
 /* tflite_rescale.c */
+/* Fails if a tensor of 8 or 16 bits has a scale or zero point that no kernel takes. */
+bool qv_tflite_check_units(struct tflite_reader *reader, const struct tflite_tensor *tensor);
+
 /* The range to which the activation in a field of the options, and the type, limit the result. */
 bool qv_tflite_activation(struct tflite_reader *reader, const struct tflite_op *op, int field,
                           struct qv_range *range);
@@ -156,22 +169,59 @@ bool qv_tflite_rule(struct tflite_reader *reader, const struct tflite_op *op,
 /* An integer sum of affine.bits bits, with the headroom that its tables need, and then those. */
 qv_id qv_tflite_rescale(struct tflite_reader *reader, const struct tflite_op *op,
                         struct qv_affine affine, struct qv_table *tables, size_t period);
+qv_id qv_tflite_rescale_by(struct tflite_reader *reader, const struct tflite_op *op,
+                           struct qv_affine affine, enum qv_rounding rounding, double factor,
+                           struct qv_range clamp);
 
-/* Fails if a rule can overflow on a value of `input` less its zero point. */
+/* A multiplier rounded to its high 16 bits. */
+int32_t qv_tflite_shorten(int32_t multiplier);
+
+/* Fails if a rule can overflow on a weight times a value of `input` less its zero point. */
 bool qv_tflite_check_shift(struct tflite_reader *reader, const struct tflite_tensor *input,
-                           const struct qv_rule *rule);
+                           double weight, const struct qv_rule *rule);
 
 /* tflite_layer.c */
-/* Completes the sizes and padding of an axis from its kernel, stride and dilation. */
+/* Completes a window from its kernel and dilation, and shapes the result. With no `filters` that
+ * has the channels of the input. */
 bool qv_tflite_window(struct tflite_reader *reader, const struct tflite_op *op, size_t filters,
                       struct qv_window *window);
 tflite_lowering qv_tflite_fully_connected, qv_tflite_conv, qv_tflite_depthwise;
 
 /* tflite_pool.c */
-tflite_lowering qv_tflite_average_pool, qv_tflite_max_pool;
+tflite_lowering qv_tflite_average_pool, qv_tflite_max_pool, qv_tflite_mean, qv_tflite_reduce_sum,
+    qv_tflite_reduce_max, qv_tflite_reduce_product;
 
 /* tflite_shape.c */
-tflite_lowering qv_tflite_reshape;
+/* Reads a constant of `least` to `most` sizes or positions, each limited to 32 bits. */
+bool qv_tflite_integers(struct tflite_reader *reader, struct tflite_tensor *tensor, size_t least,
+                        size_t most, int64_t *integers);
+/* An axis that is given as negative counts from the end. */
+bool qv_tflite_axis(struct tflite_reader *reader, int64_t given, size_t rank, size_t *axis);
+bool qv_tflite_insert_axis(struct tflite_reader *reader, struct qv_shape *shape, int64_t given,
+                           size_t *axis);
+struct qv_shape qv_tflite_drop_axes(const struct qv_shape *shape, unsigned mask);
+tflite_lowering qv_tflite_reshape, qv_tflite_squeeze, qv_tflite_expand_dims, qv_tflite_shape;
+
+/* tflite_move.c and tflite_slice.c */
+tflite_lowering qv_tflite_transpose, qv_tflite_pad, qv_tflite_tile, qv_tflite_resize_nearest,
+    qv_tflite_concatenation, qv_tflite_pack, qv_tflite_slice, qv_tflite_strided_slice,
+    qv_tflite_split, qv_tflite_split_v, qv_tflite_unpack, qv_tflite_gather;
+
+/* tflite_binary.c */
+tflite_lowering qv_tflite_add, qv_tflite_sub, qv_tflite_mul, qv_tflite_maximum, qv_tflite_minimum,
+    qv_tflite_prelu;
+
+/* tflite_activation.c */
+/* The factors on either side of the zero point. Values below it are first multiplied by `weight`.
+ */
+struct tflite_leak {
+    double above, below, weight;
+};
+bool qv_tflite_leaky_steps(struct tflite_reader *reader, const struct tflite_op *op,
+                           struct tflite_leak leak, struct qv_table *table);
+bool qv_tflite_leaky_lines(struct tflite_reader *reader, double slope, struct qv_table *table);
+tflite_lowering qv_tflite_relu, qv_tflite_relu6, qv_tflite_relu_n1_to_1, qv_tflite_relu_0_to_1,
+    qv_tflite_leaky_relu, qv_tflite_logistic, qv_tflite_tanh, qv_tflite_hard_swish;
 
 /* tflite_unary.c */
 /* The table of a function on every value of a quantized tensor's type, or NULL. */
@@ -197,6 +247,12 @@ static inline bool qv_tflite_is(const struct tflite_tensor *tensor, unsigned typ
 static inline bool qv_tflite_varies(const struct tflite_tensor *tensor)
 {
     return tensor && tensor->origin >= TFLITE_VARIABLE;
+}
+
+static inline bool qv_tflite_same_units(const struct tflite_tensor *a,
+                                        const struct tflite_tensor *b)
+{
+    return !qv_tflite_is(a, TFLITE_QUANTISED) || (a->scale == b->scale && a->zero == b->zero);
 }
 
 static inline int32_t qv_tflite_option(const struct tflite_op *op, int field, int32_t otherwise)

@@ -1,6 +1,17 @@
 /* From an integer sum to a stored value: multipliers, clamps and the room that they need. */
 #include "read/tflite_reader.h"
 
+bool qv_tflite_check_units(struct tflite_reader *reader, const struct tflite_tensor *tensor)
+{
+    if (!qv_tflite_is(tensor, TFLITE_QUANTISED))
+        return true;
+    if (!(tensor->scale > 0 && isfinite(tensor->scale)))
+        return qv_fail(reader->error, "tensor '%s' needs a positive scale, and has %g",
+                       tensor->name, tensor->scale);
+    return tensor->type != TFLITE_INT16 || tensor->zero == 0 ||
+           qv_fail(reader->error, "int16 tensor '%s' needs a zero point of 0", tensor->name);
+}
+
 struct qv_range qv_tflite_stored_range(const struct tflite_tensor *tensor, struct qv_range real)
 {
     if (tensor->type == TFLITE_FLOAT32)
@@ -63,11 +74,28 @@ qv_id qv_tflite_rescale(struct tflite_reader *reader, const struct tflite_op *op
     return qv_tflite_map(reader, op, qv_tflite_sum(reader, op, true, affine), tables, period);
 }
 
-bool qv_tflite_check_shift(struct tflite_reader *reader, const struct tflite_tensor *input,
-                           const struct qv_rule *rule)
+qv_id qv_tflite_rescale_by(struct tflite_reader *reader, const struct tflite_op *op,
+                           struct qv_affine affine, enum qv_rounding rounding, double factor,
+                           struct qv_range clamp)
 {
-    int bits = 8 * (int)qv_type_size(qv_tflite_type(input)) + (input->type != TFLITE_INT16);
-    return bits + headroom(rule, 32) <= 32 ||
+    struct qv_table *table = TFLITE_KEEP(reader, struct qv_table, 1);
+    if (!table || !qv_tflite_rule(reader, op, rounding, factor, clamp, &table->rule))
+        return QV_NO_NODE;
+    return qv_tflite_rescale(reader, op, affine, table, 1);
+}
+
+int32_t qv_tflite_shorten(int32_t multiplier)
+{
+    int64_t high = ((int64_t)multiplier + (1 << 15)) >> 16;
+    return (int32_t)(high < INT16_MAX ? high : INT16_MAX) << 16;
+}
+
+bool qv_tflite_check_shift(struct tflite_reader *reader, const struct tflite_tensor *input,
+                           double weight, const struct qv_rule *rule)
+{
+    double most =
+        qv_range_magnitude(qv_type_range(qv_tflite_type(input))) + fabs((double)input->zero);
+    return ldexp(most * fabs(weight), headroom(rule, 32)) < 0x1p31 ||
            qv_fail(reader->error, "its scales give a factor of %g, which overflows 32 bits",
                    qv_rule_slope(rule));
 }

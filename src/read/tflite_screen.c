@@ -70,11 +70,10 @@ static bool reads_scores(const struct tflite_op *op)
     return false;
 }
 
-static void screen_tensor(struct findings *findings, const struct tflite_op *op,
+static bool screen_tensor(struct findings *findings, const struct tflite_op *op,
                           const struct tflite_operator *known, const struct tflite_tensor *tensor)
 {
-    unsigned constants = TFLITE_NUMBERS | 1 << TFLITE_INT32 | 1 << TFLITE_INT64 |
-                         1 << TFLITE_FLOAT16 | 1 << TFLITE_INT4;
+    unsigned constants = TFLITE_NUMBERS | TFLITE_INDICES | 1 << TFLITE_FLOAT16 | 1 << TFLITE_INT4;
     bool varies = qv_tflite_varies(tensor);
     if (tensor->oddity)
         find(findings, op, "%s with %s", op->name, tensor->oddity);
@@ -82,6 +81,9 @@ static void screen_tensor(struct findings *findings, const struct tflite_op *op,
         find(findings, op, "%s on %s", op->name, qv_tflite_type_name(tensor->type));
     else if (varies && tensor->scales.count > 1)
         find(findings, op, "%s on activations with a scale per channel", op->name);
+    else
+        return true;
+    return false;
 }
 
 static void screen_op(struct findings *findings, const struct tflite_op *op,
@@ -105,11 +107,7 @@ static void screen_op(struct findings *findings, const struct tflite_op *op,
     for (size_t k = 0; k < op->input_count + op->output_count; k++) {
         const struct tflite_tensor *tensor =
             k < op->input_count ? op->inputs[k] : op->outputs[k - op->input_count];
-        size_t before = findings->count;
-        if (tensor)
-            screen_tensor(findings, op, known, tensor);
-        if (findings->count > before ||
-            (tensor && qv_tflite_varies(tensor) && !qv_tflite_is(tensor, known->types)))
+        if (tensor && !screen_tensor(findings, op, known, tensor))
             return;
     }
 }
@@ -170,21 +168,31 @@ static bool screen_ends(struct tflite_reader *reader, struct findings *findings)
     return true;
 }
 
-static bool check_variables(struct tflite_reader *reader)
+static bool check_sizes(struct tflite_reader *reader)
 {
     size_t elements = 0;
     for (size_t i = 0; i < reader->tensor_count; i++) {
         const struct tflite_tensor *tensor = &reader->tensors[i];
-        if (tensor->origin == TFLITE_UNSET || tensor->data.size)
-            continue;
-        elements += tensor->size;
-        if (tensor->size > TFLITE_MOST_ELEMENTS)
-            return qv_fail(reader->error, "tensor '%s' has %zu values, and the limit is %d",
+        if (qv_tflite_varies(tensor) && (tensor->size < 1 || tensor->size > TFLITE_MOST_ELEMENTS))
+            return qv_fail(reader->error, "tensor '%s' has %zu values, and the limit is 1 to %d",
                            tensor->name, tensor->size, TFLITE_MOST_ELEMENTS);
-        if (elements > QV_MOST_GRAPH_ELEMENTS / 2)
-            return qv_fail(reader->error, "the tensors hold more than the limit of %d values",
-                           QV_MOST_GRAPH_ELEMENTS / 2);
+        elements += tensor->origin != TFLITE_UNSET && !tensor->data.size ? tensor->size : 0;
     }
+    if (elements > TFLITE_MOST_COMPUTED)
+        return qv_fail(reader->error, "the operators compute more than the limit of %d values",
+                       TFLITE_MOST_COMPUTED);
+    /* Operators may share a constant, and each then makes its own copy. */
+    size_t constants = 0;
+    for (const struct tflite_op *op = reader->ops; op < reader->ops + reader->op_count; op++)
+        for (size_t k = 0; k < op->input_count; k++) {
+            const struct tflite_tensor *tensor = op->inputs[k];
+            if (tensor && tensor->data.size && !qv_tflite_check_data(reader, tensor))
+                return false;
+            constants += tensor && !qv_tflite_varies(tensor) ? tensor->size : 0;
+        }
+    if (constants > QV_MOST_WEIGHTS)
+        return qv_fail(reader->error, "the operators read more than the limit of %d constants",
+                       QV_MOST_WEIGHTS);
     return qv_tflite_varies(reader->outputs[0]) ||
            qv_fail(reader->error, "the output does not depend on the input");
 }
@@ -204,5 +212,5 @@ bool qv_tflite_screen(struct tflite_reader *reader)
         else
             find(&findings, op, "%s", op->name);
     }
-    return findings.count ? refuse(&findings, reader->error) : check_variables(reader);
+    return findings.count ? refuse(&findings, reader->error) : check_sizes(reader);
 }

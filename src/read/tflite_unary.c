@@ -97,8 +97,12 @@ bool qv_tflite_requantise(struct tflite_reader *reader, const struct tflite_op *
     struct requantiser requantiser = {.zero = input->zero};
     struct qv_rule *rule = &requantiser.rule;
     if (!qv_tflite_rule(reader, op, QV_ROUND_DOUBLE, factor, clamp, rule) ||
-        !qv_tflite_check_shift(reader, input, rule))
+        !qv_tflite_check_shift(reader, input, 1, rule))
         return false;
+    if (factor == 1 && input->origin == TFLITE_VARIABLE && input->zero == rule->zero)
+        return qv_tflite_set_shape(reader, op->outputs[0], &input->shape) &&
+               qv_tflite_bind(reader, op->outputs[0],
+                              qv_tflite_clip(reader, op, input->node, clamp));
     if (factor == 1) {
         rule->zero -= input->zero;
         requantiser.zero = 0;
