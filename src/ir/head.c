@@ -41,12 +41,20 @@ static int64_t fixed_exponential(const struct qv_head *head, int64_t difference)
     return qv_fixed_exponential(scaled, 26);
 }
 
-static void softmax_int8(const struct qv_head *head, const double *logits, double top,
-                         double *output)
+void qv_head_tabulate(const struct qv_head *head, struct qv_exponentials *exponentials)
+{
+    for (size_t k = 0; head->softmax == QV_SOFTMAX_INT8 && k < QV_COUNT(exponentials->below); k++)
+        exponentials->below[k] = (int32_t)fixed_exponential(head, -(int64_t)k);
+}
+
+static void softmax_int8(const struct qv_head *head, const struct qv_exponentials *exponentials,
+                         const double *logits, double top, double *output)
 {
     int64_t sum = 0;
     for (size_t i = 0; i < head->width; i++) {
-        int64_t exponential = fixed_exponential(head, (int64_t)(logits[i] - top));
+        int64_t distance = (int64_t)(top - logits[i]);
+        int64_t exponential =
+            exponentials ? exponentials->below[distance] : fixed_exponential(head, -distance);
         output[i] = (double)exponential;
         sum += qv_rule_shift(exponential, 12);
     }
@@ -73,6 +81,12 @@ static void softmax_float(const struct qv_head *head, const double *logits, doub
 
 void qv_head_apply(const struct qv_head *head, const double *logits, size_t size, double *output)
 {
+    qv_head_apply_tabulated(head, NULL, logits, size, output);
+}
+
+void qv_head_apply_tabulated(const struct qv_head *head, const struct qv_exponentials *exponentials,
+                             const double *logits, size_t size, double *output)
+{
     if (head->softmax == QV_SOFTMAX_NONE) {
         memmove(output, logits, size * sizeof *output);
         return;
@@ -81,8 +95,10 @@ void qv_head_apply(const struct qv_head *head, const double *logits, size_t size
         double top = -INFINITY;
         for (size_t i = 0; i < head->width; i++)
             top = qv_max(top, logits[row + i]);
-        (head->softmax == QV_SOFTMAX_INT8 ? softmax_int8 : softmax_float)(head, logits + row, top,
-                                                                          output + row);
+        if (head->softmax == QV_SOFTMAX_INT8)
+            softmax_int8(head, exponentials, logits + row, top, output + row);
+        else
+            softmax_float(head, logits + row, top, output + row);
     }
     for (size_t i = 0; head->after && i < size; i++)
         output[i] = qv_table_apply(head->after, output[i], true);

@@ -25,6 +25,14 @@ bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_
 /* Without a softmax this copies. */
 void qv_head_apply(const struct qv_head *head, const double *logits, size_t size, double *output);
 
+/* The same for many rows: an int8 softmax looks its exponentials up, by distance from the top. */
+struct qv_exponentials {
+    int32_t below[256];
+};
+void qv_head_tabulate(const struct qv_head *head, struct qv_exponentials *exponentials);
+void qv_head_apply_tabulated(const struct qv_head *head, const struct qv_exponentials *exponentials,
+                             const double *logits, size_t size, double *output);
+
 /* The results are near the real softmax of rate * logits: each probability within `tolerance`. */
 double qv_head_rate(const struct qv_head *head);
 double qv_head_tolerance(const struct qv_head *head);

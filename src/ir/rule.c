@@ -8,37 +8,15 @@
  * Where a device's narrower product would overflow, the accumulator's limit says so. */
 __extension__ typedef __int128 wide;
 
-static wide high(wide a, int64_t multiplier)
-{
-    return (a * multiplier + (1 << 30)) >> 31;
-}
-
-static wide shift(wide a, int bits)
-{
-    wide half = ((wide)1 << bits) >> 1;
-    return a < 0 ? -((half - a) >> bits) : (a + half) >> bits;
-}
-
-int64_t qv_rule_high(int64_t a, int64_t multiplier)
-{
-    return (int64_t)high(a, multiplier);
-}
-
-int64_t qv_rule_shift(int64_t a, int bits)
-{
-    return (int64_t)shift(a, bits);
-}
-
 static wide round_integer(const struct qv_rule *rule, int64_t x)
 {
     int exponent = rule->exponent;
     if (rule->rounding == QV_ROUND_DIVIDE)
         return (x < 0 ? x - rule->multiplier / 2 : x + rule->multiplier / 2) / rule->multiplier;
-    if (rule->rounding == QV_ROUND_SINGLE)
+    /* With a left shift there is no second rounding. */
+    if (rule->rounding == QV_ROUND_SINGLE || exponent > 0)
         return ((wide)x * rule->multiplier + ((wide)1 << (30 - exponent))) >> (31 - exponent);
-    if (exponent > 0)
-        return high((wide)x * (1 << exponent), rule->multiplier);
-    return shift(high(x, rule->multiplier), -exponent);
+    return qv_rule_shift(qv_rule_high(x, rule->multiplier), -exponent);
 }
 
 static float round_real(const struct qv_rule *rule, float x)

@@ -38,7 +38,15 @@ double qv_rule_slope(const struct qv_rule *rule);
 int32_t qv_rule_apply(const struct qv_rule *rule, double x);
 
 /* gemmlowp's rounding doubling high product and rounding right shift. */
-int64_t qv_rule_high(int64_t a, int64_t multiplier);
-int64_t qv_rule_shift(int64_t a, int bits);
+static inline int64_t qv_rule_high(int64_t a, int64_t multiplier)
+{
+    return __extension__(int64_t)(((__int128)a * multiplier + (1 << 30)) >> 31);
+}
+
+static inline int64_t qv_rule_shift(int64_t a, int bits)
+{
+    int64_t half = (int64_t)((1ULL << bits) >> 1);
+    return a < 0 ? -((half - a) >> bits) : (a + half) >> bits;
+}
 
 #endif

@@ -17,7 +17,8 @@ const char *qv_level_name(enum qv_level level);
 struct qv_batch {
     size_t count;
 
-    /* Each value must be one that the input can take: in its range, and whole if it is INTEGER. */
+    /* Each value must be one that the input can take: in its range, whole if it is INTEGER, and
+     * a float32 if the port is. */
     enum qv_type input_type;
     const void *inputs;
 

@@ -1,0 +1,12 @@
+#ifndef QV_RUN_CONVERT_H
+#define QV_RUN_CONVERT_H
+
+#include "base/type.h"
+
+/* Converts exactly `count` packed values, at any alignment, and adds `shift` to each. The results
+ * must fit their type, but may round to float32. A shift needs QV_UINT8 on one side, and values
+ * that int32 holds. */
+void qv_convert(enum qv_type from, const void *source, enum qv_type to, void *result, size_t count,
+                int32_t shift);
+
+#endif

@@ -1,0 +1,153 @@
+/* Steps: the kernels of a plan, with the constants that each needs. */
+#ifndef QV_RUN_STEP_H
+#define QV_RUN_STEP_H
+
+#include "base/type.h"
+
+enum {
+    QV_VECTOR_BYTES = 64, /* the most of any level */
+    QV_MOST_CELLS = 8,    /* that a sum computes at once */
+    QV_CELL_GRAIN = 24,   /* a multiple of every such number */
+};
+
+/* The values of a node for a tile of rows, one row after the other. Kernels work on whole vectors
+ * and whole sets of cells, so they read and write rubbish in the slack behind the last row. */
+struct qv_tensor {
+    enum qv_type type;
+    int32_t offset; /* a value is what is stored plus this; 0 unless the type is QV_UINT8 */
+    size_t size;    /* elements of one row */
+    size_t slack;   /* elements, besides one vector */
+    bool whole;     /* holds the tile, and not just the chunk in progress */
+    size_t stage;   /* the first that uses it, from 1 */
+    char *data;
+};
+
+/* Elements `first` to `first + count` of a step's result. `result` points at the first of them, and
+ * so does `source` if the step is elementwise; otherwise it points at the start of the tile. */
+struct qv_chunk {
+    const char *source;
+    char *result;
+    size_t first, count;
+};
+
+struct qv_step;
+
+/* False if a value overflows. */
+typedef bool qv_kernel(const struct qv_step *step, struct qv_chunk chunk);
+
+struct qv_step {
+    qv_kernel *kernel;
+    const void *constants;
+    struct qv_tensor *source, *result;
+    bool elementwise;
+    size_t grain; /* chunks start at multiples of this */
+};
+
+/* How a sum multiplies. Integers wrap at 32 bits, which is exact wherever the result fits. */
+enum qv_operands {
+    /* One word of the source meets a word of weights per filter. */
+    QV_DENSE_BYTES,  /* four uint8 by four int8 */
+    QV_DENSE_HALVES, /* two int16 by two int16 */
+    QV_DENSE_WORDS,
+    QV_DENSE_FLOATS,
+    /* Each filter reads its own channel. */
+    QV_DEPTHWISE_BYTES, /* uint8 by int16 */
+    QV_DEPTHWISE_WORDS,
+    QV_DEPTHWISE_FLOATS,
+    QV_OPERANDS_COUNT
+};
+
+/* A window that never leaves its source: the cell's place plus a tap's place is an address. */
+struct qv_slide {
+    size_t filters; /* results per cell */
+    size_t taps;
+    const uint32_t *cell; /* per cell of the tile, and QV_MOST_CELLS more */
+    const uint32_t *tap;
+};
+
+/* Filters come in panels of 4, 2 or 1 vectors, each laid out as [tap][filter]. */
+struct qv_sum {
+    struct qv_slide slide;
+    const uint32_t *weight;
+    const uint32_t *bias; /* per filter; added last */
+    bool adds;            /* starts from what the result holds, not from 0 */
+};
+
+/* The width of the panel that holds a vector. A panel starts at a multiple of its width. */
+static inline size_t qv_panel_width(size_t vector, size_t vectors, size_t widest)
+{
+    size_t width = widest;
+    while (vector / width * width + width > vectors)
+        width /= 2;
+    return width;
+}
+
+/* Constants that repeat along a tensor, as [vector][field][lane]. */
+struct qv_lanes {
+    size_t period; /* elements; a whole number of vectors */
+    size_t fields;
+    uint32_t *word;
+};
+
+/* result = (result, if it adds) + source * weight + bias */
+enum { QV_EACH_WEIGHT, QV_EACH_BIAS, QV_EACH_FIELDS };
+struct qv_each {
+    struct qv_lanes lanes;
+    bool adds;
+};
+
+/* Rounding rules give clamp(R(x), low, high) + zero. In fixed point
+ *     R(x) = ((clamp(x, -most, most) << left) * factor + addend - (x < 0 ? tilt : 0)) >> 32 >>
+ * right and otherwise `factor` is the rule's float scale. */
+enum {
+    QV_RULE_LOW,
+    QV_RULE_HIGH,
+    QV_RULE_ZERO,
+    QV_RULE_FACTOR,
+    QV_RULE_ADDEND_LOW,
+    QV_RULE_ADDEND_HIGH,
+    QV_RULE_RIGHT,
+    QV_RULE_TILT,
+    QV_RULE_MOST,
+    QV_RULE_LEFT,
+    QV_RULE_FIELDS
+};
+enum qv_rule_form {
+    QV_FIXED_PLAIN,  /* no tilt, no left shift and no clamp before it */
+    QV_FIXED_TILTED, /* no left shift and no clamp before it */
+    QV_FIXED_ANY,
+    QV_FLOAT_TIMES,
+    QV_FLOAT_OVER_EVEN,
+    QV_FLOAT_OVER_AWAY,
+    QV_RULE_FORM_COUNT
+};
+
+/* A piece applies where the key of x is above its edge, and no later piece does. An integer is its
+ * own key, and qv_float_key orders floats. */
+enum { QV_PIECE_EDGE, QV_PIECE_LEVEL, QV_PIECE_SLOPE, QV_PIECE_FIELDS };
+struct qv_pieces {
+    size_t count; /* of each table */
+    bool sloped;
+    /* To compare: the fields of every piece. To search: where the lane's table starts in `list`. */
+    struct qv_lanes lanes;
+    const uint32_t *list; /* [table][field][piece] */
+};
+
+/* For the bits of one float other than -0, or of a vector of them, as signed integers. */
+#define QV_FLOAT_KEY(bits) ((bits) ^ (((bits) >> 31) & INT32_MAX))
+
+/* The kernels of one instruction set. Elementwise ones read and write uint8, int32 or float. */
+struct qv_kernels {
+    size_t lanes;                        /* words in a vector */
+    size_t widest;                       /* vectors in a dense panel */
+    qv_kernel *sum[QV_OPERANDS_COUNT];   /* qv_sum; QV_DENSE_BYTES may be NULL */
+    qv_kernel *pool;                     /* qv_slide */
+    qv_kernel *each;                     /* qv_each */
+    qv_kernel *rule[QV_RULE_FORM_COUNT]; /* qv_lanes */
+    qv_kernel *compare, *search;         /* qv_pieces */
+    qv_kernel *look_up;                  /* a word for each value of a byte */
+};
+
+extern const struct qv_kernels qv_kernels_portable, qv_kernels_avx2, qv_kernels_vnni;
+
+#endif

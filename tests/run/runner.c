@@ -1,0 +1,165 @@
+#include "run/runner.h"
+
+#include "ir/evaluate.h"
+#include "read/model.h"
+#include "run/shapes.h"
+#include "support/corpus.h"
+#include "support/networks.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Rows, and what the exact evaluator makes of them. */
+struct expectation {
+    const struct qv_graph *graph;
+    const char *name;
+    size_t rows, inputs, outputs;
+    const double *input;
+    double *logits, *scores;
+    qv_id *overflow;
+    size_t overflows;
+};
+
+static void check_batch(const struct expectation *expected, struct qv_runner *runner,
+                        struct qv_batch batch, const char *level)
+{
+    struct qv_arena arena = {0};
+    size_t count = expected->rows * expected->outputs;
+    size_t bytes = expected->rows * expected->inputs * qv_type_size(batch.input_type);
+    /* Odd addresses, and nothing to spare behind them. */
+    char *inputs = malloc(bytes + 1);
+    char *outputs = malloc(count * qv_type_size(batch.output_type) + 1);
+    double *got = QV_NEW(&arena, double, count);
+    qv_type_store(batch.input_type, expected->input, expected->rows * expected->inputs, inputs + 1);
+    batch.count = expected->rows;
+    batch.inputs = inputs + 1;
+    batch.outputs = outputs + 1;
+    batch.overflow = QV_NEW(&arena, qv_id, expected->rows);
+    cr_assert_eq(qv_runner_run(runner, &batch), expected->overflows, "%s, %s", expected->name,
+                 level);
+    cr_assert_arr_eq(batch.overflow, expected->overflow, expected->rows * sizeof(qv_id));
+    qv_type_load(batch.output_type, batch.outputs, count, got);
+    const double *wanted = batch.logits ? expected->logits : expected->scores;
+    struct qv_range range = qv_type_range(batch.output_type);
+    for (size_t i = 0; i < count; i++)
+        if (got[i] != qv_clamp(wanted[i], range.lower, range.upper))
+            cr_assert_fail("%s, %s: output %zu of row %zu is %.17g, not %.17g", expected->name,
+                           level, i % expected->outputs, i / expected->outputs, got[i], wanted[i]);
+    free(inputs);
+    free(outputs);
+    qv_arena_release(&arena);
+}
+
+/* Checks every level that this processor has. Returns how many rows overflow. */
+static size_t check_rows(const struct qv_graph *graph, const char *name, const double *input,
+                         size_t rows)
+{
+    struct qv_arena arena = {0};
+    qv_id last = qv_graph_last(graph);
+    size_t size = graph->nodes[last].size;
+    struct expectation expected = {graph,
+                                   name,
+                                   rows,
+                                   graph->nodes[0].size,
+                                   size,
+                                   input,
+                                   QV_NEW(&arena, double, rows *size),
+                                   QV_NEW(&arena, double, rows *size),
+                                   QV_NEW(&arena, qv_id, rows),
+                                   0};
+    double **values = qv_values_new(graph, &arena);
+    for (size_t r = 0; r < rows; r++) {
+        memcpy(values[0], input + r * expected.inputs, expected.inputs * sizeof(double));
+        expected.overflow[r] = qv_evaluate(graph, values);
+        expected.overflows += expected.overflow[r] != QV_NO_NODE;
+        memcpy(expected.logits + r * size, values[last], size * sizeof(double));
+        qv_head_apply(&graph->head, values[last], size, expected.scores + r * size);
+    }
+    for (enum qv_level level = 0; level <= qv_level_best(); level++) {
+        struct qv_runner *runner = qv_runner_new(graph, level);
+        cr_assert_not_null(runner);
+        check_batch(
+            &expected, runner,
+            (struct qv_batch){.input_type = graph->input.type, .output_type = graph->output.type},
+            qv_level_name(level));
+        check_batch(
+            &expected, runner,
+            (struct qv_batch){.input_type = QV_FLOAT64, .logits = true, .output_type = QV_FLOAT64},
+            qv_level_name(level));
+        qv_runner_free(runner);
+    }
+    qv_arena_release(&arena);
+    return expected.overflows;
+}
+
+static size_t check_random_rows(const struct qv_graph *graph, const char *name, size_t rows)
+{
+    struct qv_random random = {rows};
+    size_t size = graph->nodes[0].size;
+    double *input = malloc(rows * size * sizeof *input);
+    for (size_t r = 0; r < rows; r++)
+        shapes_input(graph, &random, input + r * size);
+    size_t overflows = check_rows(graph, name, input, rows);
+    free(input);
+    return overflows;
+}
+
+Test(runner, equals_the_evaluator_on_whole_regions)
+{
+    enum { MOST_ROWS = 800 };
+    static double input[MOST_ROWS * MOST_INPUTS];
+    for (enum family family = 0; family < FAMILY_COUNT; family++)
+        for (uint64_t seed = 0; seed < 12; seed++) {
+            struct instance instance = instance_new(family, seed);
+            size_t size = instance.graph->nodes[0].size;
+            size_t rows = 0;
+            double point[MOST_INPUTS];
+            memcpy(point, instance.lower, sizeof point);
+            do
+                memcpy(input + rows++ * size, point, size * sizeof *point);
+            while (rows < MOST_ROWS && instance_next(&instance, point));
+            char name[64];
+            snprintf(name, sizeof name, "family %d, seed %d", family, (int)seed);
+            check_rows(instance.graph, name, input, rows);
+            instance_free(&instance);
+        }
+}
+
+Test(runner, equals_the_evaluator_on_odd_shapes)
+{
+    enum { SEEDS = 600 };
+    size_t overflowing = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        struct qv_graph *graph = shapes_graph(seed);
+        char name[64];
+        snprintf(name, sizeof name, "seed %d", (int)seed);
+        overflowing += check_random_rows(graph, name, seed % 8 ? 1 + seed % 13 : 53) > 0;
+        qv_graph_free(graph);
+    }
+    cr_assert(overflowing > SEEDS / 20 && overflowing < SEEDS / 2, "%zu overflow", overflowing);
+}
+
+Test(runner, equals_the_evaluator_on_the_corpus)
+{
+    need_corpus();
+    glob_t found;
+    cr_assert_eq(glob(CORPUS "/tflite/*.tflite", 0, NULL, &found), 0);
+    glob(CORPUS "/tflite/ops/*.tflite", GLOB_APPEND, NULL, &found);
+    glob(CORPUS "/onnx-int8/*.onnx", GLOB_APPEND, NULL, &found);
+    glob(CORPUS "/bnn/*/*.onnx", GLOB_APPEND, NULL, &found);
+    size_t checked = 0;
+    for (size_t k = 0; k < found.gl_pathc; k++) {
+        struct qv_model model;
+        struct qv_error error = {0};
+        /* The readers' tests say which files must be read. */
+        if (!qv_model_read(found.gl_pathv[k],
+                           &(struct qv_read_options){.input_range = QV_EVERYTHING}, &model, &error))
+            continue;
+        check_random_rows(model.graph, found.gl_pathv[k], model.graph->products > 1e6 ? 3 : 27);
+        qv_model_release(&model);
+        checked++;
+    }
+    cr_assert_geq(checked, 20);
+    globfree(&found);
+}
