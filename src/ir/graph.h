@@ -3,7 +3,9 @@
  * A node is a flat vector, INTEGER or REAL, and reads earlier nodes only. Node 0 is the input.
  * Values are held in doubles, which is exact for float32 and for the integers that a graph admits.
  * Images are stored as height, width, channels, and whatever repeats per channel (a bias, a table)
- * is a short list of which element i takes entry i % period. */
+ * is a short list of which element i takes entry i % period.
+ *
+ * Every field that is not derived has a spelling in .qnn: give a new one its own (read/qnn.c). */
 #ifndef QV_IR_GRAPH_H
 #define QV_IR_GRAPH_H
 

@@ -21,7 +21,8 @@ enum {
     ACCUMULATOR = 1 << 10,
     HEADROOM = 1 << 11,
     BAND = 1 << 12,
-    SOFTMAX = 1 << 13,
+    ROUNDINGS = 1 << 13,
+    SOFTMAX = 1 << 14,
 };
 
 /* A node as it is being read. */
@@ -190,6 +191,8 @@ static bool read_sum_attribute(struct qv_scanner *scanner, struct qv_affine *aff
         affine->headroom = (int)qv_scan_whole(scanner, 0, 63);
     } else if (qv_scan_once(scanner, "band", given, BAND)) {
         affine->band = qv_scan_number(scanner);
+    } else if (qv_scan_once(scanner, "roundings", given, ROUNDINGS)) {
+        affine->roundings = (uint32_t)qv_scan_whole(scanner, 0, QV_MOST_WEIGHTS);
     } else {
         return false;
     }

@@ -190,6 +190,8 @@ static void put_sum(struct writer *writer, const struct qv_node *node)
         put_decimal(writer, " headroom ", affine->headroom);
     if (affine->band != 0)
         put_decimal(writer, "\n  band ", affine->band);
+    if (affine->roundings)
+        put_decimal(writer, "\n  roundings ", affine->roundings);
     for (size_t k = 0; k < affine->term_count; k++)
         put_term(writer, &affine->terms[k], node->size);
     if (affine->period)

@@ -5,6 +5,8 @@
 #include "read/qnn.h"
 #include "fuzz.h"
 #include "ir/requantise.h"
+#include "read/qnn_number.h"
+#include "read/qnn_scan.h"
 
 enum { MOST_ELEMENTS = 1 << 10, MOST_PRODUCTS = 1 << 16 };
 
@@ -57,8 +59,25 @@ static void check_bits(struct qv_graph *graph, size_t choice)
     qv_graph_free(narrow);
 }
 
+/* A short text may rightly ask for a sum that takes more memory than fuzzing allows. */
+static bool has_huge_sum(struct qv_bytes bytes)
+{
+    struct qv_scanner scanner = qv_scan_start(bytes, NULL, NULL);
+    while (scanner.at < scanner.end) {
+        double size;
+        if (!qv_scan_accept(&scanner, "integer") && !qv_scan_accept(&scanner, "real"))
+            qv_scan_word(&scanner);
+        else if (qv_decimal_parse(scanner.at, scanner.end, &size) && size > MOST_PRODUCTS &&
+                 size <= QV_MOST_ELEMENTS)
+            return true;
+    }
+    return false;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    if (has_huge_sum((struct qv_bytes){data, size}))
+        return -1;
     struct qv_model model = {0};
     if (parse((struct qv_bytes){data, size}, &model)) {
         check_round_trip(&model);

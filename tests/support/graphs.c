@@ -79,7 +79,7 @@ static bool same_term(const struct qv_term *a, const struct qv_term *b, size_t s
 static bool same_sum(const struct qv_affine *a, const struct qv_affine *b, size_t size)
 {
     bool same = SAME(term_count) && SAME(period) && SAME_ARRAY(bias, a->period) && SAME(bits) &&
-                SAME(headroom) && SAME(band);
+                SAME(headroom) && SAME(band) && SAME(roundings) && SAME(mass);
     for (size_t k = 0; same && k < a->term_count; k++)
         same = same_term(&a->terms[k], &b->terms[k], size);
     return same;
@@ -88,10 +88,11 @@ static bool same_sum(const struct qv_affine *a, const struct qv_affine *b, size_
 static bool same_node(const struct qv_node *a, const struct qv_node *b)
 {
     bool same = SAME(kind) && same_text(a->name, b->name) && SAME(size) && SAME(integer) &&
-                SAME(scale) && a->zero == b->zero && SAME(calibrated) &&
+                SAME(scale) && a->zero == b->zero && a->range.lower == b->range.lower &&
+                a->range.upper == b->range.upper && SAME(calibrated) &&
                 (!a->calibrated || SAME(seen));
     if (!same || a->kind == QV_INPUT)
-        return same && SAME(range);
+        return same;
     if (a->kind == QV_AFFINE)
         return same_sum(&a->affine, &b->affine, a->size);
     if (a->kind == QV_MAX)

@@ -11,7 +11,7 @@ struct qv_model model_from_file(const char *path);
 /* The caller frees it. */
 char *model_to_text(const struct qv_model *model);
 
-/* Fails the test unless writing the model and reading it gives every given field, bit for bit. */
+/* Fails the test unless writing the model and reading it gives every field back exactly. */
 void check_round_trip(const struct qv_model *model);
 
 /* Calls a function with each model that matches a pattern and can be read. Returns how many. */
