@@ -6,15 +6,28 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+enum { STEP_BYTES = 1 << 24, ALWAYS_UNPACKED_BYTES = 1 << 26, MOST_GROWTH = 100 };
+
+bool qv_file_check_unpacking(size_t packed, size_t unpacked, struct qv_error *error)
+{
+    return unpacked <= ALWAYS_UNPACKED_BYTES || unpacked / MOST_GROWTH <= packed ||
+           qv_fail(error,
+                   "unpacks to over %d MiB and over %d times its size; if that is meant, unpack it "
+                   "first",
+                   ALWAYS_UNPACKED_BYTES >> 20, MOST_GROWTH);
+}
+
 static bool read_all(gzFile file, size_t capacity, size_t limit, struct qv_bytes *bytes,
                      struct qv_error *error)
 {
-    for (;; capacity = 2 * capacity < limit ? 2 * capacity : limit + 1) {
+    for (;;) {
         uint8_t *data = realloc((void *)bytes->data, capacity + 1);
         if (!data)
             return qv_fail_memory(error);
         bytes->data = data;
-        bytes->size += gzfread(data + bytes->size, 1, capacity - bytes->size, file);
+        size_t wanted = capacity - bytes->size < STEP_BYTES ? capacity - bytes->size : STEP_BYTES;
+        size_t got = gzfread(data + bytes->size, 1, wanted, file);
+        bytes->size += got;
         data[bytes->size] = 0;
         int status;
         gzerror(file, &status);
@@ -24,8 +37,12 @@ static bool read_all(gzFile file, size_t capacity, size_t limit, struct qv_bytes
             return qv_fail(error, "the gzip data is truncated or corrupt");
         if (bytes->size > limit)
             return qv_fail(error, "larger than the limit of %zu MiB", limit >> 20);
-        if (bytes->size < capacity)
+        if (!gzdirect(file) && !qv_file_check_unpacking((size_t)gzoffset(file), bytes->size, error))
+            return false;
+        if (got < wanted)
             return true;
+        if (bytes->size == capacity)
+            capacity = 2 * capacity < limit ? 2 * capacity : limit + 1;
     }
 }
 

@@ -2,7 +2,8 @@
  * and folders of them. Formats are told from the contents. Values come as they are stored; turning
  * them into a model's inputs is the caller's job.
  *
- * A path may end in ":NAME" to choose an array of a .npz, or (for labels) a column of a CSV. */
+ * A path may end in ":NAME" to choose an array of a .npz, or the label column of a CSV: by its
+ * header, or as "first" or "last". */
 #ifndef QV_READ_SAMPLES_H
 #define QV_READ_SAMPLES_H
 
@@ -45,10 +46,19 @@ bool qv_samples_read(const char *path, size_t sample_size, struct qv_samples *sa
                      struct qv_error *error);
 void qv_samples_release(struct qv_samples *samples);
 
+/* The same on bytes from qv_file_read, which it uses up. `choice` is the NAME, or NULL. */
+bool qv_samples_decode(struct qv_bytes *bytes, const char *choice, size_t sample_size,
+                       struct qv_samples *samples, struct qv_error *error);
+
 /* Reads exactly `sample_count` labels: whole numbers from 0, or one-hot rows. The caller checks
  * them against the number of classes. */
 bool qv_labels_read(const char *path, size_t sample_count, struct qv_labels *labels,
                     struct qv_error *error);
+
+/* The same for samples that were read here. If they have names and the file has a column of file
+ * names, its rows are matched by name and may come in any order. */
+bool qv_labels_read_for(const char *path, const struct qv_samples *samples,
+                        struct qv_labels *labels, struct qv_error *error);
 
 /* The same from an array in memory. */
 bool qv_labels_from_array(const struct qv_array *array, size_t sample_count,
