@@ -13,7 +13,7 @@ AC_PROG_CXX
 AM_PROG_AR
 LT_INIT([disable-static pic-only])
 
-PKG_CHECK_MODULES([DEPS], [jansson zlib nettle libpng libprotobuf-c libzip])
+PKG_CHECK_MODULES([DEPS], [jansson zlib nettle libpng libprotobuf-c libzip gmp])
 PKG_CHECK_MODULES([CBC], [cbc])
 PKG_CHECK_MODULES([CRITERION], [criterion], [],
     [AC_MSG_WARN([Criterion is missing, so "make check" will not build])])
