@@ -1,0 +1,49 @@
+/* The program's commands. Each is a function and a row of the table in main.c. */
+#ifndef QV_CLI_COMMAND_H
+#define QV_CLI_COMMAND_H
+
+#include "verify/batch.h"
+
+enum qv_exit {
+    QV_EXIT_SUCCESS,
+    QV_EXIT_FALSIFIED,
+    QV_EXIT_UNKNOWN,
+    QV_EXIT_INPUT,
+    QV_EXIT_INTERNAL,
+};
+
+enum { QV_MOST_OPERANDS = 2 };
+
+struct qv_invocation {
+    const struct qv_command *command;
+    size_t operand_count;
+    const char *operands[QV_MOST_OPERANDS]; /* the model comes first */
+    struct qv_options *options;
+    struct qv_source source;
+};
+
+/* Gives the exit status. If it sets the error, that is printed and decides the status instead. */
+typedef enum qv_exit qv_command_function(const struct qv_invocation *call, struct qv_error *error);
+
+struct qv_command {
+    const char *name;
+    qv_command_function *run;
+    size_t operands; /* at most */
+    unsigned groups; /* of the options that it takes */
+    const char *usage, *help;
+};
+
+qv_command_function qv_command_verify, qv_command_radius, qv_command_run, qv_command_inspect,
+    qv_command_convert;
+
+/* With a command, that one's options; otherwise every command and option. */
+void qv_help_print(const struct qv_command *commands, size_t count, const struct qv_command *only);
+
+enum qv_exit qv_exit_of(const struct qv_tally *tally);
+
+/* From here on Ctrl-C and the like only make qv_interrupted true. The command should then stop and
+ * return, and the program ends by that signal. */
+void qv_interrupts_defer(void);
+bool qv_interrupted(void);
+
+#endif

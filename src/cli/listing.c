@@ -1,0 +1,129 @@
+#include "cli/listing.h"
+
+#include "cli/print.h"
+
+enum { WINDOW = 1 << 12 };
+
+static bool searches_radii(const struct qv_listing *listing)
+{
+    return listing->plan->purpose == QV_PURPOSE_RADIUS;
+}
+
+bool qv_listing_start(struct qv_listing *listing, const struct qv_plan *plan, FILE *stream)
+{
+    size_t count = qv_plan_count(plan);
+    *listing = (struct qv_listing){
+        .plan = plan, .window = count < WINDOW ? count : WINDOW, .stream = stream};
+    listing->waiting = QV_NEW(&listing->arena, struct qv_result, listing->window);
+    listing->present = QV_NEW(&listing->arena, bool, listing->window);
+    listing->by_radius =
+        qv_arena_take(&listing->arena, plan->units.radius_count, sizeof *listing->by_radius);
+    if (stream && searches_radii(listing))
+        fprintf(stream, "\n%6s %5s %11s %11s  %-13s %8s\n", "row", "label", "proved", "broken",
+                "verdict", "seconds");
+    else if (stream)
+        fprintf(stream, "\n%6s %5s %9s  %-13s %-9s %-20s %8s\n", "row", "label", "eps", "verdict",
+                "engine", "margin", "seconds");
+    return !qv_arena_failed(&listing->arena);
+}
+
+static void print_remark(const struct qv_listing *listing, const struct qv_result *result)
+{
+    const char **names = listing->plan->inputs.samples.names;
+    const char *remarks[] = {
+        names ? names[result->row] : NULL,
+        result->outcome == QV_OUTCOME_UNKNOWN ? result->reason : NULL,
+        result->outcome == QV_OUTCOME_VERIFIED && result->trust == QV_TRUST_SOLVER
+            ? "on a solver's word"
+            : NULL,
+        listing->plan->subject.any && result->runtime != qv_subject_runtime(&listing->plan->subject)
+            ? result->runtime
+            : NULL};
+    for (size_t k = 0; k < QV_COUNT(remarks); k++)
+        if (remarks[k]) {
+            fputs("  ", listing->stream);
+            qv_print_text(listing->stream, remarks[k]);
+        }
+    fputc('\n', listing->stream);
+}
+
+static void print_row(const struct qv_listing *listing, const struct qv_result *result)
+{
+    FILE *stream = listing->stream;
+    const char *verdict = qv_outcome_name(result->outcome);
+    fprintf(stream, "%6zu %5s ", result->row,
+            qv_numeral(result->label == QV_NO_LABEL ? NAN : (double)result->label, 0).text);
+    if (searches_radii(listing)) {
+        fprintf(stream, "%11s %11s  %-13s", qv_numeral(result->proved, 5).text,
+                qv_numeral(result->broken, 5).text, verdict);
+    } else {
+        char margin[2 * sizeof(struct qv_numeral) + 4];
+        snprintf(margin, sizeof margin, "%s .. %s", qv_numeral(result->margin.lower, 4).text,
+                 qv_numeral(result->margin.upper, 4).text);
+        fprintf(stream, "%9s  %-13s %-9s %-20s", qv_numeral(result->radius.value, 4).text, verdict,
+                result->engine ? result->engine : "-", margin);
+    }
+    fprintf(stream, " %8.4f", result->seconds);
+    print_remark(listing, result);
+}
+
+/* Prints the rows before `end` that have come, and then those that follow without a gap. */
+static void advance(struct qv_listing *listing, size_t end)
+{
+    for (size_t at;
+         at = listing->next % listing->window, listing->next < end || listing->present[at];
+         listing->next++) {
+        if (listing->present[at])
+            print_row(listing, &listing->waiting[at]);
+        listing->present[at] = false;
+    }
+}
+
+void qv_listing_add(struct qv_listing *listing, const struct qv_result *result)
+{
+    size_t radii = listing->plan->units.radius_count;
+    if (radii)
+        listing->by_radius[result->number % radii][result->outcome]++;
+    if (!listing->stream)
+        return;
+    if (result->number < listing->next) {
+        print_row(listing, result);
+        return;
+    }
+    if (result->number >= listing->window)
+        advance(listing, result->number + 1 - listing->window);
+    listing->waiting[result->number % listing->window] = *result;
+    listing->present[result->number % listing->window] = true;
+    advance(listing, 0);
+}
+
+static void print_counts(FILE *stream, const size_t *outcomes)
+{
+    for (enum qv_outcome outcome = 0; outcome < QV_OUTCOME_COUNT; outcome++)
+        fprintf(stream, "%s%zu %s", outcome ? ", " : "", outcomes[outcome],
+                qv_outcome_name(outcome));
+}
+
+void qv_listing_finish(struct qv_listing *listing, const struct qv_tally *tally, FILE *people)
+{
+    const struct qv_units *units = &listing->plan->units;
+    if (listing->stream)
+        advance(listing, listing->next + listing->window);
+    fputc('\n', people);
+    for (size_t k = 0; units->radius_count > 1 && k < units->radius_count; k++) {
+        fprintf(people, "eps %s %s: ", qv_numeral(units->radii[k].value, 6).text,
+                qv_unit_name(units->radii[k].unit));
+        print_counts(people, listing->by_radius[k]);
+        fputc('\n', people);
+    }
+    if (tally->total < qv_plan_count(listing->plan))
+        fprintf(people, "Stopped after %zu of %zu queries: ", tally->total,
+                qv_plan_count(listing->plan));
+    if (searches_radii(listing))
+        fprintf(people, "%zu radii found, %zu only bounded, %zu misclassified",
+                tally->outcomes[QV_OUTCOME_VERIFIED], tally->outcomes[QV_OUTCOME_UNKNOWN],
+                tally->outcomes[QV_OUTCOME_MISCLASSIFIED]);
+    else
+        print_counts(people, tally->outcomes);
+    fprintf(people, " in %.*f s\n", tally->seconds < 1 ? 3 : 1, tally->seconds);
+}

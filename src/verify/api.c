@@ -1,0 +1,310 @@
+/* The public interface, over the same plans and batches as the program's commands. */
+#include "qverify.h"
+
+#include "config.h"
+#include "run/runner.h"
+#include "verify/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct qverify {
+    struct qv_error error;
+    struct qv_options *options;
+    struct qv_source source; /* `path` is NULL without a model */
+    size_t input_size, output_size;
+
+    struct qv_arena samples;
+    struct qv_held_samples held;
+
+    /* For qverify_run, kept until an option or the model changes. */
+    struct qv_plan *network;
+    struct qv_runner *runner;
+};
+
+struct qverify_result {
+    enum qv_outcome outcome;
+    json_t *record;
+    const double *counterexample;
+};
+
+_Static_assert((int)QVERIFY_VERIFIED == QV_OUTCOME_VERIFIED &&
+                   (int)QVERIFY_FALSIFIED == QV_OUTCOME_FALSIFIED &&
+                   (int)QVERIFY_MISCLASSIFIED == QV_OUTCOME_MISCLASSIFIED &&
+                   (int)QVERIFY_UNKNOWN == QV_OUTCOME_UNKNOWN,
+               "the public verdicts are the outcomes");
+
+const char *qverify_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+qverify *qverify_new(void)
+{
+    qverify *handle = calloc(1, sizeof *handle);
+    if (handle && (handle->options = qv_options_new()))
+        return handle;
+    free(handle);
+    return NULL;
+}
+
+static void forget_network(qverify *handle)
+{
+    qv_runner_free(handle->runner);
+    qv_plan_free(handle->network);
+    handle->runner = NULL;
+    handle->network = NULL;
+}
+
+static void forget_samples(qverify *handle)
+{
+    qv_arena_release(&handle->samples);
+    handle->held = (struct qv_held_samples){0};
+}
+
+static void forget_model(qverify *handle)
+{
+    forget_network(handle);
+    forget_samples(handle);
+    qv_file_release(&handle->source.bytes);
+    free((char *)handle->source.path);
+    handle->source.path = NULL;
+    handle->input_size = handle->output_size = 0;
+}
+
+void qverify_free(qverify *handle)
+{
+    if (!handle)
+        return;
+    forget_model(handle);
+    qv_options_free(handle->options);
+    free(handle);
+}
+
+const char *qverify_error(const qverify *handle)
+{
+    return handle->error.message;
+}
+
+static struct qv_error *begin(qverify *handle)
+{
+    handle->error.fault = QV_FAULT_NONE;
+    handle->error.message[0] = 0;
+    return &handle->error;
+}
+
+static qverify_status status_of(const qverify *handle, bool worked)
+{
+    return worked                                  ? QVERIFY_OK
+           : handle->error.fault == QV_FAULT_INPUT ? QVERIFY_BAD_INPUT
+                                                   : QVERIFY_INTERNAL_ERROR;
+}
+
+static bool has_model(qverify *handle)
+{
+    return handle->source.path || qv_fail(&handle->error, "no model is loaded");
+}
+
+qverify_status qverify_set(qverify *handle, const char *name, const char *value)
+{
+    struct qv_error *error = begin(handle);
+    struct qv_option_row row;
+    if (!qv_option_find(name, &row, error))
+        return status_of(handle, false);
+    if (row.group & (QV_GROUP_JSON | QV_GROUP_EVIDENCE | QV_GROUP_OUTPUT))
+        return status_of(handle,
+                         qv_fail(error, "the library writes no files, so it has no --%s", name));
+    forget_network(handle);
+    return status_of(handle, qv_options_set(handle->options, name, value, error));
+}
+
+static bool load(qverify *handle, const char *path, struct qv_error *error)
+{
+    char *copy = strdup(path);
+    if (!copy)
+        return qv_fail_memory(error);
+    if (!qv_source_read(&handle->source, copy, error))
+        return false;
+    struct qv_subject subject;
+    bool read = qv_subject_read(&subject, &handle->source, handle->options, QV_EVERYTHING, error);
+    if (read) {
+        handle->input_size = qv_shape_size(&subject.profiles[0].graph->input.shape);
+        handle->output_size = qv_shape_size(&subject.profiles[0].graph->output.shape);
+    }
+    qv_subject_release(&subject);
+    return read;
+}
+
+qverify_status qverify_load(qverify *handle, const char *path)
+{
+    forget_model(handle);
+    bool loaded = load(handle, path, begin(handle));
+    if (!loaded)
+        forget_model(handle);
+    return status_of(handle, loaded);
+}
+
+size_t qverify_input_size(const qverify *handle)
+{
+    return handle->input_size;
+}
+
+size_t qverify_output_size(const qverify *handle)
+{
+    return handle->output_size;
+}
+
+static bool compile(qverify *handle, struct qv_error *error)
+{
+    if (handle->runner)
+        return true;
+    forget_network(handle);
+    handle->network =
+        qv_plan_new(&handle->source, handle->options, NULL, QV_PURPOSE_NETWORK, error);
+    if (!handle->network)
+        return false;
+    handle->runner = qv_runner_new(qv_plan_graph(handle->network), qv_level_best());
+    return handle->runner || qv_fail_memory(error);
+}
+
+static bool check_inputs(const struct qv_plan *network, const struct qv_array *values,
+                         struct qv_error *error)
+{
+    const struct qv_units *units = &network->units;
+    struct qv_arena arena = {0};
+    struct qv_inputs inputs;
+    struct qv_sample sample;
+    struct qv_range defined = qv_plan_graph(network)->nodes[0].range;
+    qv_inputs_borrow(&inputs, values, "the inputs", units);
+    bool valid = qv_sample_init(&sample, units->size, &arena) || qv_fail_memory(error);
+    for (size_t row = 0; valid && row < inputs.count; row++)
+        valid = qv_inputs_check(&inputs, row, &sample, error);
+    if (valid && !qv_range_inside(units->range, defined))
+        valid = qv_range_inside(qv_inputs_hull(&inputs, &sample), defined) ||
+                qv_fail(error, "the model is only understood on inputs from %g to %g",
+                        defined.lower, defined.upper);
+    qv_arena_release(&arena);
+    return valid;
+}
+
+qverify_status qverify_run(qverify *handle, const double *inputs, size_t count, double *outputs)
+{
+    struct qv_error *error = begin(handle);
+    struct qv_array values = {QV_FLOAT64, {2, {count, handle->input_size}}, (void *)inputs};
+    if (!has_model(handle) || !compile(handle, error) ||
+        !check_inputs(handle->network, &values, error))
+        return status_of(handle, false);
+    struct qv_batch batch = {.count = count,
+                             .input_type = QV_FLOAT64,
+                             .inputs = inputs,
+                             .logits = handle->network->property.logits,
+                             .output_type = QV_FLOAT64,
+                             .outputs = outputs};
+    float *rounded = NULL;
+    if (count && handle->network->units.port.type == QV_FLOAT32) {
+        batch.input_type = QV_FLOAT32;
+        batch.inputs = rounded = calloc(count, handle->input_size * sizeof *rounded);
+        if (!rounded)
+            return status_of(handle, qv_fail_memory(error));
+        qv_type_store(QV_FLOAT32, inputs, count * handle->input_size, rounded);
+    }
+    size_t overflows = qv_runner_run(handle->runner, &batch);
+    free(rounded);
+    return status_of(
+        handle,
+        !overflows || qv_fail(error, "an accumulator overflows on %zu of the inputs", overflows));
+}
+
+qverify_status qverify_set_samples(qverify *handle, const double *inputs, const int32_t *labels,
+                                   size_t count)
+{
+    struct qv_error *error = begin(handle);
+    forget_samples(handle);
+    if (!has_model(handle) || !count)
+        return status_of(handle, handle->source.path != NULL);
+    struct qv_arena *arena = &handle->samples;
+    struct qv_held_samples held = {
+        .values = {QV_FLOAT64,
+                   {2, {count, handle->input_size}},
+                   qv_arena_copy(arena, inputs, count, handle->input_size * sizeof *inputs)},
+        .labels = {QV_INT32,
+                   {1, {count}},
+                   labels ? qv_arena_copy(arena, labels, count, sizeof *labels) : NULL}};
+    if (qv_arena_failed(arena))
+        return status_of(handle, qv_fail_memory(error));
+    handle->held = held;
+    return QVERIFY_OK;
+}
+
+struct delivery {
+    const struct qv_plan *plan;
+    qverify_callback *callback;
+    void *context;
+    struct qv_error *error;
+};
+
+static bool deliver(void *context, const struct qv_result *result, const double *counterexample)
+{
+    const struct delivery *delivery = context;
+    qverify_result view = {result->outcome, qv_record_query(delivery->plan, result, NULL),
+                           counterexample};
+    bool more = view.record ? delivery->callback(&view, delivery->context) == 0
+                            : qv_fail_memory(delivery->error);
+    json_decref(view.record);
+    return more;
+}
+
+static qverify_status answer(qverify *handle, enum qv_purpose purpose, qverify_callback *callback,
+                             void *context)
+{
+    struct qv_error *error = begin(handle);
+    if (!has_model(handle))
+        return status_of(handle, false);
+    const struct qv_held_samples *held = handle->held.values.data ? &handle->held : NULL;
+    struct qv_plan *plan = qv_plan_new(&handle->source, handle->options, held, purpose, error);
+    struct delivery delivery = {plan, callback, context, error};
+    struct qv_tally tally;
+    bool done =
+        plan && qv_batch_run(plan, &(struct qv_observer){&delivery, deliver, NULL}, &tally, error);
+    qv_plan_free(plan);
+    return status_of(handle, done && error->fault == QV_FAULT_NONE);
+}
+
+qverify_status qverify_verify(qverify *handle, qverify_callback *callback, void *context)
+{
+    return answer(handle, QV_PURPOSE_VERIFY, callback, context);
+}
+
+qverify_status qverify_radius(qverify *handle, qverify_callback *callback, void *context)
+{
+    return answer(handle, QV_PURPOSE_RADIUS, callback, context);
+}
+
+qverify_verdict qverify_result_verdict(const qverify_result *result)
+{
+    return (qverify_verdict)result->outcome;
+}
+
+static const json_t *field_of(const qverify_result *result, const char *field)
+{
+    const char *dot = strchr(field, '.');
+    return dot ? json_object_get(json_object_getn(result->record, field, (size_t)(dot - field)),
+                                 dot + 1)
+               : json_object_get(result->record, field);
+}
+
+double qverify_result_number(const qverify_result *result, const char *field)
+{
+    const json_t *value = field_of(result, field);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+const char *qverify_result_text(const qverify_result *result, const char *field)
+{
+    return json_string_value(field_of(result, field));
+}
+
+const double *qverify_result_counterexample(const qverify_result *result)
+{
+    return result->counterexample;
+}

@@ -1,0 +1,353 @@
+#include "verify/decide.h"
+
+#include "base/clock.h"
+#include "ir/evaluate.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* With several parts, a first short pass finds the one that breaks easily behind a hard one. */
+#define FIRST_PASS_FRACTION 0.05
+
+static size_t box_count(const struct qv_plan *plan)
+{
+    return plan->vnnlib.part_count ? plan->vnnlib.part_count : 1;
+}
+
+size_t qv_decider_part_count(const struct qv_decider *decider)
+{
+    return box_count(decider->plan) * decider->plan->subject.count;
+}
+
+struct qv_decider *qv_decider_new(const struct qv_plan *plan)
+{
+    struct qv_decider *decider = calloc(1, sizeof *decider);
+    if (!decider)
+        return NULL;
+    struct qv_arena *arena = &decider->arena;
+    struct qv_region *region = &decider->region;
+    size_t size = plan->units.size;
+    decider->plan = plan;
+    decider->spare = QV_NEW(arena, double, size);
+    decider->lower = QV_NEW(arena, double, size);
+    decider->upper = QV_NEW(arena, double, size);
+    decider->point = QV_NEW(arena, double, size + qv_plan_output_size(plan));
+    decider->values = qv_values_new(qv_plan_graph(plan), arena);
+    decider->findings = QV_NEW(arena, struct qv_finding, qv_decider_part_count(decider));
+    if (!qv_sample_init(&decider->sample, size, arena) || !qv_region_init(region, size, arena)) {
+        qv_decider_free(decider);
+        return NULL;
+    }
+    decider->around = (struct qv_vnnlib_part){.region = {region->lower, region->upper},
+                                              .witness = {region->inner_lower, region->inner_upper},
+                                              .property = plan->property};
+    return decider;
+}
+
+void qv_decider_free(struct qv_decider *decider)
+{
+    if (decider)
+        qv_arena_release(&decider->arena);
+    free(decider);
+}
+
+static size_t predict(struct qv_decider *decider)
+{
+    const struct qv_plan *plan = decider->plan;
+    const struct qv_graph *graph = qv_plan_graph(plan);
+    size_t size = qv_plan_output_size(plan);
+    memcpy(decider->values[0], decider->sample.input, plan->units.size * sizeof(double));
+    qv_evaluate(graph, decider->values);
+    const double *logits = decider->values[qv_graph_last(graph)];
+    if (plan->property.logits)
+        return qv_argmax(logits, size);
+    qv_head_apply(&graph->head, logits, size, decider->point);
+    return qv_argmax(decider->point, size);
+}
+
+void qv_decider_resize(struct qv_decider *decider, struct qv_radius radius)
+{
+    decider->radius = radius;
+    qv_region_around(&decider->region, &decider->plan->units, &decider->sample, radius);
+}
+
+void qv_decider_load(struct qv_decider *decider, size_t number, struct qv_result *result)
+{
+    const struct qv_plan *plan = decider->plan;
+    *result = (struct qv_result){.number = number,
+                                 .label = QV_NO_LABEL,
+                                 .radius.value = NAN,
+                                 .outcome = QV_OUTCOME_UNKNOWN,
+                                 .runtime = qv_subject_runtime(&plan->subject),
+                                 .margin = QV_EVERYTHING,
+                                 .proved = NAN,
+                                 .broken = NAN};
+    decider->hint = NULL;
+    if (plan->vnnlib.part_count)
+        return;
+    result->row = decider->row = plan->rows[number / plan->units.radius_count];
+    result->radius = plan->units.radii[number % plan->units.radius_count];
+    qv_inputs_load(&plan->inputs, decider->row, &decider->sample);
+    qv_decider_resize(decider, result->radius);
+    if (qv_plan_classifies(plan))
+        result->label = decider->around.property.label =
+            plan->labels ? plan->labels[decider->row] : predict(decider);
+}
+
+/* One box and property under one runtime. */
+struct part {
+    const struct qv_profile *profile;
+    const struct qv_vnnlib_part *question;
+    const struct qv_front *front; /* if engines work behind it */
+    const double *sample;         /* NULL for a VNN-LIB property */
+};
+
+static struct part part_at(const struct qv_decider *decider, size_t number)
+{
+    const struct qv_plan *plan = decider->plan;
+    bool file = plan->vnnlib.part_count > 0;
+    struct part part = {.profile = &plan->subject.profiles[number / box_count(plan)],
+                        .question =
+                            file ? &plan->vnnlib.parts[number % box_count(plan)] : &decider->around,
+                        .sample = file ? NULL : decider->sample.input};
+    if (part.profile->front.graph && !qv_property_reads_input(&part.question->property))
+        part.front = &part.profile->front;
+    return part;
+}
+
+/* Depends on what is asked alone, not on the worker or on which other queries there are. */
+static struct qv_random random_for(const struct qv_decider *decider)
+{
+    uint64_t radius;
+    memcpy(&radius, &decider->radius.value, sizeof radius);
+    struct qv_random random = {decider->plan->options->seed.whole};
+    random.state = qv_random_bits(&random) ^ decider->row;
+    random.state = qv_random_bits(&random) ^ radius;
+    return random;
+}
+
+static struct qv_query *open_query(struct qv_decider *decider, const struct part *part,
+                                   struct qv_box box)
+{
+    if (part->front) {
+        qv_front_map(part->front, box.lower, decider->lower);
+        qv_front_map(part->front, box.upper, decider->upper);
+        box = (struct qv_box){decider->lower, decider->upper};
+    }
+    const struct qv_graph *graph = part->front ? part->front->graph : part->profile->graph;
+    struct qv_query *query = qv_query_new(graph, box, &part->question->property);
+    if (query) {
+        query->settings = decider->plan->settings;
+        query->random = random_for(decider);
+    }
+    return query;
+}
+
+struct qv_query *qv_decider_query(struct qv_decider *decider, size_t number)
+{
+    struct part part = part_at(decider, number);
+    return open_query(decider, &part, part.question->region);
+}
+
+static bool offer(struct qv_decider *decider, const struct part *part, struct qv_query *query,
+                  const double *input)
+{
+    if (part->front)
+        qv_front_map(part->front, input, decider->point);
+    return qv_query_offer(query, part->front ? decider->point : input);
+}
+
+/* Brings the engines' counterexample to the model's own input, within the radius. False if it no
+ * longer breaks the property there. */
+static bool recover(const struct qv_decider *decider, const struct part *part,
+                    const struct qv_query *query, double *input)
+{
+    struct qv_box box = part->question->witness;
+    size_t size = decider->plan->units.size;
+    if (part->front)
+        qv_front_lift(part->front, query->best, box, part->sample, input);
+    for (size_t i = 0; !part->front && i < size; i++)
+        input[i] = qv_clamp(query->best[i], box.lower[i], box.upper[i]);
+    if (!part->front && memcmp(input, query->best, size * sizeof *input) == 0)
+        return true;
+    struct qv_query *replay = qv_query_new(part->profile->graph, (struct qv_box){input, input},
+                                           &part->question->property);
+    bool broken = replay && qv_query_offer(replay, input);
+    qv_query_free(replay);
+    return broken;
+}
+
+static void QV_PRINTF(2) leave_open(struct qv_result *result, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(result->reason, sizeof result->reason, format, arguments);
+    va_end(arguments);
+}
+
+static void explain_unknown(const struct qv_query *query, struct qv_result *result, double deadline)
+{
+    qv_id overflow = qv_query_overflow(query);
+    result->timed_out = qv_now() >= deadline;
+    if (overflow != QV_NO_NODE) {
+        const char *name = query->graph->nodes[overflow].name;
+        leave_open(result, "overflow %s in %s%.100s",
+                   query->overflowed == overflow ? "occurs" : "is possible",
+                   name ? "" : "an unnamed node", name ? name : "");
+    } else if (result->timed_out) {
+        leave_open(result, "timeout");
+    } else if (query->reason[0]) {
+        leave_open(result, "%s", query->reason);
+    } else {
+        leave_open(result, "the engines found neither a proof nor a counterexample");
+    }
+}
+
+static void add_counters(struct qv_counters *sum, const struct qv_counters *more)
+{
+#define X(name, help) sum->name += more->name;
+    QV_COUNTERS(X)
+#undef X
+}
+
+static enum qv_outcome judge(struct qv_decider *decider, const struct part *part,
+                             struct qv_turns *turns, struct qv_result *result)
+{
+    struct qv_query *query = turns->query;
+    result->engine = "sample";
+    if (part->sample && offer(decider, part, query, part->sample))
+        return QV_OUTCOME_MISCLASSIFIED;
+    if (decider->hint)
+        offer(decider, part, query, decider->hint);
+    turns->margin->upper = query->best_margin;
+    qv_lineup_run(&decider->plan->lineup, turns);
+    enum qv_verdict verdict = qv_query_verdict(query);
+    if (verdict == QV_FALSIFIED)
+        return QV_OUTCOME_FALSIFIED;
+    if (verdict == QV_VERIFIED && query->trust >= turns->trust) {
+        result->trust = query->trust < result->trust ? query->trust : result->trust;
+        return QV_OUTCOME_VERIFIED;
+    }
+    if (verdict == QV_VERIFIED)
+        leave_open(result,
+                   "the proof rests on a solver's floating point; --trust solver accepts it");
+    else
+        explain_unknown(query, result, turns->deadline);
+    return QV_OUTCOME_UNKNOWN;
+}
+
+/* Searches one box of a part. Sets `stray` for a counterexample that only holds outside the
+ * radius, and then gives unknown. */
+static struct qv_finding search(struct qv_decider *decider, const struct part *part,
+                                struct qv_box box, double deadline, struct qv_desk *desk,
+                                bool *stray)
+{
+    struct qv_result *result = &desk->result;
+    struct qv_finding finding = {QV_OUTCOME_UNKNOWN, QV_EVERYTHING, false};
+    struct qv_query *query = open_query(decider, part, box);
+    result->timed_out = *stray = false;
+    if (!query) {
+        leave_open(result, "out of memory");
+        return finding;
+    }
+    query->live_threads = &desk->threads;
+    /* The lower bound of one part among several says nothing of the whole. */
+    bool whole = qv_decider_part_count(decider) == 1 && box.lower == part->question->region.lower;
+    struct qv_turns turns = {query, deadline, decider->plan->trust, &result->engine,
+                             whole ? &result->margin : &finding.margin};
+    finding.outcome = judge(decider, part, &turns, result);
+    finding.timed_out = result->timed_out;
+    if (qv_query_margin(query).lower == -INFINITY)
+        qv_query_close_by_ranges(query);
+    finding.margin = qv_query_margin(query);
+    add_counters(&result->counters, &query->counters);
+    *stray = finding.outcome == QV_OUTCOME_FALSIFIED &&
+             !recover(decider, part, query, desk->counterexample);
+    if (*stray)
+        finding.outcome = QV_OUTCOME_UNKNOWN;
+    qv_query_free(query);
+    return finding;
+}
+
+static struct qv_finding decide_part(struct qv_decider *decider, size_t number, double deadline,
+                                     struct qv_desk *desk)
+{
+    struct part part = part_at(decider, number);
+    bool stray;
+    struct qv_finding finding =
+        search(decider, &part, part.question->region, deadline, desk, &stray);
+    if (stray) {
+        double lower = finding.margin.lower;
+        finding = search(decider, &part, part.question->witness, deadline, desk, &stray);
+        finding.margin.lower = qv_min(lower, finding.margin.lower);
+        if (finding.outcome == QV_OUTCOME_VERIFIED || stray) {
+            finding.outcome = QV_OUTCOME_UNKNOWN;
+            leave_open(&desk->result,
+                       "it breaks only where the edge of the region rounds outward to %s",
+                       qv_type_name(decider->plan->units.port.type));
+        }
+    }
+    if (finding.outcome == QV_OUTCOME_FALSIFIED || finding.outcome == QV_OUTCOME_MISCLASSIFIED)
+        desk->result.runtime = qv_runtime_name(part.profile->graph->runtime);
+    return finding;
+}
+
+/* Gives each part that may gain from it an equal share of the time. Returns the worst outcome. */
+static enum qv_outcome take_pass(struct qv_decider *decider, double deadline, struct qv_desk *desk)
+{
+    size_t count = qv_decider_part_count(decider);
+    size_t waiting = 0;
+    enum qv_outcome worst = QV_OUTCOME_VERIFIED;
+    for (size_t p = 0; p < count; p++)
+        waiting += decider->findings[p].timed_out;
+    for (size_t p = 0; p < count; p++) {
+        struct qv_finding *finding = &decider->findings[p];
+        double now = qv_now();
+        if (finding->timed_out && (p == 0 || now < deadline)) {
+            struct qv_range before = finding->margin;
+            *finding = decide_part(decider, p, now + (deadline - now) / (double)waiting--, desk);
+            finding->margin = qv_range_meet(finding->margin, before);
+        }
+        if (finding->outcome == QV_OUTCOME_FALSIFIED ||
+            finding->outcome == QV_OUTCOME_MISCLASSIFIED)
+            return finding->outcome;
+        worst = finding->outcome == QV_OUTCOME_UNKNOWN ? QV_OUTCOME_UNKNOWN : worst;
+    }
+    return worst;
+}
+
+void qv_decider_run(struct qv_decider *decider, double deadline, struct qv_desk *desk)
+{
+    struct qv_result *result = &desk->result;
+    size_t count = qv_decider_part_count(decider);
+    for (size_t p = 0; p < count; p++)
+        decider->findings[p] = (struct qv_finding){QV_OUTCOME_UNKNOWN, QV_EVERYTHING, true};
+    result->trust = QV_TRUST_CHECKED;
+
+    /* A last pass hands on the time that the later parts did not need. */
+    double now = qv_now();
+    double first = count > 1 ? now + FIRST_PASS_FRACTION * (deadline - now) : deadline;
+    enum qv_outcome outcome = take_pass(decider, first, desk);
+    for (int pass = 0; pass < 2 && outcome == QV_OUTCOME_UNKNOWN && qv_now() < deadline; pass++)
+        outcome = take_pass(decider, deadline, desk);
+
+    struct qv_range margin = {INFINITY, INFINITY};
+    result->timed_out = false;
+    for (size_t p = 0; p < count; p++) {
+        const struct qv_finding *finding = &decider->findings[p];
+        margin.lower = qv_min(margin.lower, finding->margin.lower);
+        margin.upper = qv_min(margin.upper, finding->margin.upper);
+        result->timed_out |= outcome == QV_OUTCOME_UNKNOWN && finding->timed_out;
+    }
+    if (result->timed_out && !result->reason[0])
+        leave_open(result, "timeout");
+    if (outcome != QV_OUTCOME_UNKNOWN)
+        result->reason[0] = 0;
+    if (outcome != QV_OUTCOME_VERIFIED)
+        result->trust = QV_TRUST_CHECKED;
+    result->margin = margin;
+    result->counterexample = outcome == QV_OUTCOME_FALSIFIED;
+    result->outcome = outcome;
+}

@@ -1,0 +1,103 @@
+#include "verify/engines.h"
+
+#include "attack/attack.h"
+#include "base/clock.h"
+#include "bound/deeppoly.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct qv_engine engines[] = {
+    {"interval", qv_query_close_by_ranges, 0, QV_TRUST_SOUND, "interval arithmetic"},
+    {"deeppoly", qv_deeppoly_run, 0, QV_TRUST_SOUND, "lines around staircases, substituted back"},
+    {"attack", qv_attack_run, 1, QV_TRUST_SOUND, "gradient and local search for a counterexample"},
+};
+
+size_t qv_engine_count(void)
+{
+    return QV_COUNT(engines);
+}
+
+const struct qv_engine *qv_engine_at(size_t position)
+{
+    return &engines[position];
+}
+
+static const struct qv_engine *find(const char *name, size_t length)
+{
+    for (size_t k = 0; k < QV_COUNT(engines); k++)
+        if (strlen(engines[k].name) == length && strncmp(engines[k].name, name, length) == 0)
+            return &engines[k];
+    return NULL;
+}
+
+const struct qv_engine *qv_engine_find(const char *name)
+{
+    return find(name, strlen(name));
+}
+
+static bool no_such_engine(const char *name, size_t length, struct qv_error *error)
+{
+    char names[256] = "";
+    for (size_t k = 0; k < QV_COUNT(engines); k++)
+        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", k ? ", " : "",
+                 engines[k].name);
+    return qv_fail(error, "--engine: '%.*s' is not one of %s; or give auto alone", (int)length,
+                   name, names);
+}
+
+bool qv_lineup_parse(const char *text, struct qv_lineup *lineup, struct qv_error *error)
+{
+    lineup->count = 0;
+    if (strcmp(text, "auto") == 0)
+        return true;
+    for (;; text++) {
+        size_t length = strcspn(text, ",");
+        if (lineup->count == QV_MOST_TURNS)
+            return qv_fail(error, "--engine: more than the limit of %d names", QV_MOST_TURNS);
+        if (!(lineup->engines[lineup->count++] = find(text, length)))
+            return no_such_engine(text, length, error);
+        text += length;
+        if (!*text)
+            return true;
+    }
+}
+
+static bool over(const struct qv_turns *turns)
+{
+    return qv_query_verdict(turns->query) != QV_UNKNOWN || qv_now() >= turns->deadline;
+}
+
+bool qv_turns_take(struct qv_turns *turns, const struct qv_engine *engine, double deadline)
+{
+    struct qv_query *query = turns->query;
+    if (over(turns))
+        return true;
+    *turns->engine = engine->name;
+    query->deadline = qv_min(deadline, turns->deadline);
+    query->threads = qv_query_threads(query);
+    engine->run(query);
+    *turns->margin = qv_query_margin(query);
+    return over(turns);
+}
+
+double qv_turns_fraction(const struct qv_turns *turns, double fraction)
+{
+    double now = qv_now();
+    return fraction < 1 ? now + fraction * (turns->deadline - now) : turns->deadline;
+}
+
+void qv_lineup_run(const struct qv_lineup *lineup, struct qv_turns *turns)
+{
+    if (!lineup->count)
+        qv_portfolio_run(turns);
+    for (size_t k = 0; k < lineup->count; k++) {
+        double share = lineup->engines[k]->share;
+        double total = 0;
+        for (size_t later = k; later < lineup->count; later++)
+            total += qv_max(lineup->engines[later]->share, 0.25);
+        double fraction = share > 0 ? share / total : 1;
+        if (qv_turns_take(turns, lineup->engines[k], qv_turns_fraction(turns, fraction)))
+            return;
+    }
+}

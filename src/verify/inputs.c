@@ -1,0 +1,303 @@
+#include "verify/inputs.h"
+
+#include "base/vector.h"
+
+#include <string.h>
+
+static bool settle_type(struct qv_inputs *inputs, const struct qv_options *options,
+                        struct qv_error *error)
+{
+    const struct qv_units *units = inputs->units;
+    const struct qv_samples *samples = &inputs->samples;
+    enum qv_type type = samples->values.type;
+    if (!qv_type_integer(type) || options->scale.text || (units->whole && !units->quantised))
+        return true;
+    const char *kind = samples->text ? "whole numbers" : qv_type_name(type);
+    const char *wanted = qv_type_name(units->port.type);
+    if (!units->quantised)
+        return qv_fail(error,
+                       "the samples are %s but the model takes %s. Add --scale (such as 1/255, or "
+                       "1) to make them real values, or --integer-inputs if the model only ever "
+                       "sees whole numbers",
+                       kind, wanted);
+    struct qv_range range = qv_type_range(units->port.type);
+    inputs->ready =
+        samples->text ? qv_range_inside(samples->range, range) : type == units->port.type;
+    if (!inputs->ready)
+        return qv_fail(error,
+                       "the samples are %s%s but the model takes %s, which stands for real values "
+                       "from %.4g to %.4g. Add --scale (such as 1/255, or 1) to make them real "
+                       "values, which then pass through its quantiser",
+                       kind, samples->text ? " that do not all fit," : "", wanted,
+                       qv_units_normal(units, range.lower), qv_units_normal(units, range.upper));
+    bool normalised = (options->mean.given && !options->mean.carried) ||
+                      (options->std.given && !options->std.carried);
+    return !normalised ||
+           qv_fail(error,
+                   "samples of the model's own type, %s, are taken as they are. Add --scale to "
+                   "make them real values that --mean and --std apply to",
+                   wanted);
+}
+
+/* Without the axes before `first`, and those of length 1. */
+static struct qv_shape squeeze(const struct qv_shape *shape, size_t first)
+{
+    struct qv_shape squeezed = {0};
+    for (size_t k = first; k < shape->rank; k++)
+        if (shape->axis[k] != 1)
+            squeezed.axis[squeezed.rank++] = shape->axis[k];
+    return squeezed;
+}
+
+static bool same_shape(const struct qv_shape *a, const struct qv_shape *b)
+{
+    return a->rank == b->rank && memcmp(a->axis, b->axis, a->rank * sizeof *a->axis) == 0;
+}
+
+static bool same_axes(const struct qv_shape *a, const struct qv_shape *b)
+{
+    for (size_t k = 0; a->rank == b->rank && k < a->rank; k++) {
+        int surplus = 0;
+        for (size_t j = 0; j < a->rank; j++)
+            surplus += (a->axis[j] == a->axis[k]) - (b->axis[j] == a->axis[k]);
+        if (surplus)
+            return false;
+    }
+    return a->rank == b->rank;
+}
+
+/* The shape that samples in `layout` have for a model in the other one. */
+static struct qv_shape in_layout(const struct qv_shape *model, enum qv_layout layout)
+{
+    struct qv_shape moved = *model;
+    size_t shift = layout == QV_LAYOUT_HWC ? 1 : model->rank - 1;
+    for (size_t k = 0; k < model->rank; k++)
+        moved.axis[k] = model->axis[(k + shift) % model->rank];
+    return moved;
+}
+
+static bool settle_axes(struct qv_inputs *inputs, const struct qv_options *options,
+                        struct qv_error *error)
+{
+    const struct qv_port *port = &inputs->units->port;
+    struct qv_shape given = squeeze(&inputs->samples.values.shape, 1);
+    struct qv_shape wanted = squeeze(&port->shape, 0);
+    enum qv_layout layout = inputs->samples.image ? QV_LAYOUT_HWC : QV_LAYOUT_NONE;
+    if (options->layout.given && !inputs->samples.image)
+        layout = options->layout.whole == QV_CHOICE_HWC ? QV_LAYOUT_HWC : QV_LAYOUT_CHW;
+
+    if (options->layout.given && wanted.rank < 2 && given.rank > 2)
+        return qv_fail(error, "the model's input is flat, so --layout has no axis order to match; "
+                              "leave it out to take the values in row-major order");
+    bool other =
+        port->layout != QV_LAYOUT_NONE ? port->layout != layout : !same_shape(&given, &wanted);
+    if (layout != QV_LAYOUT_NONE && other && wanted.rank > 1) {
+        struct qv_shape moved = in_layout(&port->shape, layout);
+        inputs->columns = layout == QV_LAYOUT_HWC ? moved.axis[moved.rank - 1]
+                                                  : inputs->units->size / moved.axis[0];
+        wanted = squeeze(&moved, 0);
+    }
+    if (same_shape(&given, &wanted) || !same_axes(&given, &wanted))
+        return true;
+    return qv_fail(error,
+                   "each sample has shape %s, which is the model's %s in another axis order. %s",
+                   qv_shape_tuple(&given).text, qv_shape_tuple(&port->shape).text,
+                   layout != QV_LAYOUT_NONE
+                       ? "--layout only moves the channels, and that does not make them agree"
+                       : "Say which the samples have: --layout hwc or --layout chw");
+}
+
+bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_units *units,
+                    const struct qv_options *options, struct qv_error *error)
+{
+    *inputs = (struct qv_inputs){.units = units, .name = path};
+    if (!qv_samples_read(path, units->size, &inputs->samples, error)) {
+        *inputs = (struct qv_inputs){0};
+        return false;
+    }
+    inputs->count = inputs->samples.values.shape.axis[0];
+    return (settle_axes(inputs, options, error) && settle_type(inputs, options, error)) ||
+           qv_fail_in(error, "%s", path);
+}
+
+void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, const char *name,
+                      const struct qv_units *units)
+{
+    *inputs = (struct qv_inputs){.units = units,
+                                 .name = name,
+                                 .samples.values = *values,
+                                 .borrowed = true,
+                                 .count = qv_shape_size(&values->shape) / units->size,
+                                 .ready = true};
+}
+
+void qv_inputs_release(struct qv_inputs *inputs)
+{
+    if (!inputs->borrowed)
+        qv_samples_release(&inputs->samples);
+    *inputs = (struct qv_inputs){0};
+}
+
+QV_VECTORISED static void normalise(const struct qv_units *units, const double *raw, double *normal)
+{
+    struct qv_fraction scale = units->scale;
+    const double *mean = units->mean;
+    const double *std = units->std;
+#pragma omp simd
+    for (size_t i = 0; i < units->size; i++)
+        normal[i] = (raw[i] * scale.above / scale.below - mean[i]) / std[i];
+}
+
+QV_VECTORISED static void round_floats(const double *normal, size_t size, bool float32,
+                                       double *input)
+{
+#pragma omp simd
+    for (size_t i = 0; i < size; i++)
+        input[i] = float32 ? (float)normal[i] : normal[i];
+}
+
+QV_VECTORISED static void dequantise(const struct qv_units *units, const double *input,
+                                     double *normal)
+{
+    double zero = units->quantised ? units->zero : 0;
+    double step = units->quantised ? units->step : 1;
+#pragma omp simd
+    for (size_t i = 0; i < units->size; i++)
+        normal[i] = (input[i] - zero) * step;
+}
+
+void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample)
+{
+    const struct qv_units *units = inputs->units;
+    const struct qv_array *values = &inputs->samples.values;
+    size_t size = units->size;
+    const char *packed = (const char *)values->data + row * size * qv_type_size(values->type);
+    qv_type_load(values->type, packed, size, inputs->columns ? sample->normal : sample->input);
+    for (size_t c = 0, at = 0; c < inputs->columns; c++)
+        for (size_t i = c; i < size; i += inputs->columns)
+            sample->input[at++] = sample->normal[i];
+
+    if (inputs->ready)
+        dequantise(units, sample->input, sample->normal);
+    else
+        normalise(units, sample->input, sample->normal);
+    if (!units->quantised)
+        round_floats(sample->normal, size, units->port.type == QV_FLOAT32, sample->input);
+    for (size_t i = 0; units->quantised && !inputs->ready && i < size; i++)
+        sample->input[i] = qv_units_input(units, sample->normal[i]);
+}
+
+/* Data may stray beyond what a quantiser was calibrated on, but not by half its width. */
+static struct qv_range plausible(const struct qv_inputs *inputs)
+{
+    const struct qv_units *units = inputs->units;
+    if (!units->quantised || inputs->ready)
+        return (struct qv_range){-DBL_MAX, DBL_MAX};
+    struct qv_range type = qv_type_range(units->port.type);
+    double slack = units->port.scale > 0 ? (type.upper - type.lower) / 2 : 0;
+    return (struct qv_range){qv_units_normal(units, type.lower - slack),
+                             qv_units_normal(units, type.upper + slack)};
+}
+
+/* The values that must be whole numbers, or NULL. Only a quantiser may round a sample. */
+static const double *must_be_whole(const struct qv_inputs *inputs, const struct qv_sample *sample)
+{
+    const struct qv_units *units = inputs->units;
+    if (!units->whole)
+        return NULL;
+    return units->quantised && !inputs->ready && units->port.scale <= 0 ? sample->normal
+                                                                        : sample->input;
+}
+
+/* The first element that is not valid, or the size. */
+QV_VECTORISED static size_t first_invalid(const struct qv_units *units,
+                                          const struct qv_sample *sample, struct qv_range normals,
+                                          const double *whole)
+{
+    const double *input = sample->input;
+    const double *normal = sample->normal;
+    const double *lower = units->lower;
+    const double *upper = units->upper;
+    const double *rounded = whole ? whole : input;
+    double slack = whole ? 0 : 1;
+    size_t size = units->size;
+    size_t first = size;
+#pragma omp simd reduction(min : first)
+    for (size_t i = 0; i < size; i++) {
+        int valid = (normal[i] >= normals.lower) & (normal[i] <= normals.upper) &
+                    (input[i] >= lower[i]) & (input[i] <= upper[i]) &
+                    (rounded[i] - floor(rounded[i]) <= slack);
+        size_t at = valid ? size : i;
+        first = at < first ? at : first;
+    }
+    return first;
+}
+
+static bool explain_invalid(const struct qv_inputs *inputs, const struct qv_sample *sample,
+                            size_t i, struct qv_error *error)
+{
+    const struct qv_units *units = inputs->units;
+    const double *whole = must_be_whole(inputs, sample);
+    double normal = sample->normal[i];
+    struct qv_range normals = plausible(inputs);
+    struct qv_range type = qv_type_range(units->port.type);
+    if (!isfinite(normal))
+        return qv_fail(error, "the value is %s", isnan(normal) ? "NaN" : "infinite");
+    if (normal < normals.lower || normal > normals.upper)
+        return qv_fail(error,
+                       "the real value %g lies far outside the range of the model's input "
+                       "quantiser, %.4g to %.4g; check --scale, --mean and --std",
+                       normal, qv_units_normal(units, type.lower),
+                       qv_units_normal(units, type.upper));
+    if (whole && whole[i] != floor(whole[i]))
+        return qv_fail(error, "%g is not a whole number, which %s", whole[i],
+                       units->quantised ? "the input needs" : "--integer-inputs promises");
+    if (units->source != QV_RANGE_OPTION)
+        return qv_fail(error, "%g lies outside the model's input range %g:%g", sample->input[i],
+                       units->lower[i], units->upper[i]);
+    return qv_fail(error,
+                   "the sample lies outside --range: the model receives %g, where %g to %g is "
+                   "valid. --range has the units of --eps, unless it ends in lsb or real",
+                   sample->input[i], units->lower[i], units->upper[i]);
+}
+
+bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample,
+                     struct qv_error *error)
+{
+    qv_inputs_load(inputs, row, sample);
+    size_t i =
+        first_invalid(inputs->units, sample, plausible(inputs), must_be_whole(inputs, sample));
+    return i == inputs->units->size || explain_invalid(inputs, sample, i, error) ||
+           qv_fail_in(error, "%s: row %zu, element %zu", inputs->name, row, i);
+}
+
+bool qv_inputs_plain(const struct qv_inputs *inputs)
+{
+    const struct qv_units *units = inputs->units;
+    enum qv_type type = inputs->samples.values.type;
+    return inputs->ready && !inputs->columns && type == units->port.type && units->quantised &&
+           qv_type_size(type) <= 4 && units->source == QV_RANGE_TYPE;
+}
+
+QV_VECTORISED static struct qv_range cover(struct qv_range hull, const double *values, size_t size)
+{
+    double lower = hull.lower;
+    double upper = hull.upper;
+#pragma omp simd reduction(min : lower) reduction(max : upper)
+    for (size_t i = 0; i < size; i++) {
+        bool finite = fabs(values[i]) <= DBL_MAX;
+        lower = qv_min(finite ? values[i] : INFINITY, lower);
+        upper = qv_max(finite ? values[i] : -INFINITY, upper);
+    }
+    return (struct qv_range){lower, upper};
+}
+
+struct qv_range qv_inputs_hull(const struct qv_inputs *inputs, struct qv_sample *scratch)
+{
+    struct qv_range hull = QV_NOTHING;
+    for (size_t row = 0; row < inputs->count; row++) {
+        qv_inputs_load(inputs, row, scratch);
+        hull = cover(hull, scratch->input, inputs->units->size);
+    }
+    return hull;
+}

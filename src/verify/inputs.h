@@ -1,0 +1,45 @@
+/* Samples as a file holds them, turned into a model's inputs one row at a time. */
+#ifndef QV_VERIFY_INPUTS_H
+#define QV_VERIFY_INPUTS_H
+
+#include "read/samples.h"
+#include "verify/region.h"
+
+struct qv_inputs {
+    const struct qv_units *units;
+    const char *name; /* for messages */
+    struct qv_samples samples;
+    bool borrowed; /* the values belong to someone else */
+    size_t count;
+
+    bool ready; /* the values are the model's inputs as they stand */
+
+    /* If not 0, each sample is a matrix with this many columns, to be transposed. */
+    size_t columns;
+};
+
+/* Reads a file, and settles how its types and axes meet the model's. */
+bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_units *units,
+                    const struct qv_options *options, struct qv_error *error);
+
+/* Takes rows that are input values already. The array must outlive `inputs`. */
+void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, const char *name,
+                      const struct qv_units *units);
+
+void qv_inputs_release(struct qv_inputs *inputs);
+
+/* The row's values before they are rounded to the input's type, and after. Only a row that passes
+ * qv_inputs_check has a meaning. */
+void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample);
+
+/* Loads a row, and fails unless it is a valid input within the range in force. */
+bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample,
+                     struct qv_error *error);
+
+/* Whether the rows are input values as they lie in memory, and valid by their type alone. */
+bool qv_inputs_plain(const struct qv_inputs *inputs);
+
+/* Covers the input values of every row, leaving out those that are not finite. */
+struct qv_range qv_inputs_hull(const struct qv_inputs *inputs, struct qv_sample *scratch);
+
+#endif

@@ -1,0 +1,225 @@
+#include "verify/record.h"
+
+#include "qverify.h"
+#include "verify/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+json_t *qv_record_number(double number)
+{
+    if (!isfinite(number))
+        return json_null();
+    return number == floor(number) && fabs(number) <= 0x1p53 ? json_integer((json_int_t)number)
+                                                             : json_real(number);
+}
+
+json_t *qv_record_text(const char *text)
+{
+    json_t *string = text ? json_string(text) : json_null();
+    if (!string) {
+        char *valid = qv_text_valid(text);
+        string = json_string(valid);
+        free(valid);
+    }
+    return string;
+}
+
+json_t *qv_record_range(struct qv_range range)
+{
+    return json_pack("{soso}", "lower", qv_record_number(range.lower), "upper",
+                     qv_record_number(range.upper));
+}
+
+/* These use up the value, and on failure the container too. */
+static json_t *with(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new_nocheck(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *append(json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *append_texts(json_t *array, const char *const *texts, size_t count)
+{
+    for (size_t k = 0; k < count; k++)
+        array = append(array, qv_record_text(texts[k]));
+    return array;
+}
+
+static json_t *seconds_of(double seconds)
+{
+    return json_real(round(seconds * 1e6) / 1e6);
+}
+
+static json_t *option_value(const struct qv_option_row *row, const struct qv_option *option)
+{
+    switch (row->kind) {
+    case QV_OPTION_FLAG:
+        return json_boolean(option->text);
+    case QV_OPTION_REPEATED:
+        return append_texts(json_array(), option->texts, option->count);
+    case QV_OPTION_WHOLE:
+        return json_integer((json_int_t)option->whole);
+    case QV_OPTION_SECONDS:
+        return qv_record_number(option->seconds);
+    default:
+        return qv_record_text(option->text);
+    }
+}
+
+static json_t *options_of(const struct qv_plan *plan)
+{
+    json_t *object = json_object();
+    for (size_t k = 0; k < qv_option_count(); k++) {
+        struct qv_option_row row = qv_option_row(k);
+        const struct qv_option *option = qv_option_of(plan->options, &row);
+        if (option->text || row.setting)
+            object = with(object, row.name, option_value(&row, option));
+    }
+    object = with(object, "trust", json_string(qv_trust_name(plan->trust)));
+    return with(object, "jobs", json_integer(qv_options_jobs(plan->options)));
+}
+
+static json_t *radii_of(const struct qv_units *units)
+{
+    json_t *array = json_array();
+    for (size_t k = 0; k < units->radius_count; k++) {
+        struct qv_radius radius = units->radii[k];
+        array = append(
+            array,
+            json_pack("{sosssoso}", "eps", qv_record_number(radius.value), "unit",
+                      qv_unit_name(radius.unit), "lsb",
+                      qv_record_number(qv_units_radius_in(units, radius, QV_UNIT_LSB)), "real",
+                      qv_record_number(qv_units_radius_in(units, radius, QV_UNIT_REAL))));
+    }
+    return array;
+}
+
+static json_t *range_of(const struct qv_units *units)
+{
+    static const char *const sources[] = {
+        [QV_RANGE_TYPE] = "type", [QV_RANGE_MODEL] = "model", [QV_RANGE_OPTION] = "option"};
+    return json_pack("{sssoso}", "source", sources[units->source], "lsb",
+                     units->step > 0 ? qv_record_range(qv_units_range_in(units, QV_UNIT_LSB))
+                                     : json_null(),
+                     "real", qv_record_range(qv_units_range_in(units, QV_UNIT_REAL)));
+}
+
+static json_t *accuracy_of(const struct qv_plan *plan, const struct qv_accuracy *accuracy)
+{
+    if (!accuracy->count)
+        return json_null();
+    return json_pack("{sIsIsoso}", "samples", (json_int_t)accuracy->count, "same_class",
+                     (json_int_t)accuracy->same, "correct_before",
+                     qv_record_number(plan->labels ? (double)accuracy->before : NAN),
+                     "correct_after",
+                     qv_record_number(plan->labels ? (double)accuracy->after : NAN));
+}
+
+json_t *qv_record_run(const struct qv_plan *plan, const char *command,
+                      const struct qv_accuracy *accuracy)
+{
+    const struct qv_model *model = qv_plan_model(plan);
+    const struct qv_samples *samples = &plan->inputs.samples;
+    json_t *record = json_pack("{sssisssssossss}", "type", "run", "format", QV_RECORD_FORMAT,
+                               "version", qverify_version(), "command", command, "model",
+                               qv_record_text(plan->source->path), "model_sha256", model->sha256,
+                               "runtime", qv_subject_runtime(&plan->subject));
+    record = with(record, "options", options_of(plan));
+    record = with(record, "network",
+                  json_string(plan->subject.profiles[0].requantised ? "requantised" : "file"));
+    record = with(record, "accuracy", accuracy_of(plan, accuracy));
+    record = with(record, "radii", radii_of(&plan->units));
+    record = with(record, "range", range_of(&plan->units));
+    record = with(record, "queries", json_integer((json_int_t)qv_plan_count(plan)));
+    json_t *notes = append_texts(json_array(), model->notes, model->note_count);
+    return with(record, "notes", append_texts(notes, samples->notes, samples->note_count));
+}
+
+/* A counter that is 0 is left out, except for the nodes. */
+static json_t *with_counters(json_t *record, const struct qv_counters *counters)
+{
+    record = with(record, "nodes", json_integer(0));
+#define X(name, help)   \
+    if (counters->name) \
+        record = with(record, #name, json_integer((json_int_t)counters->name));
+    QV_COUNTERS(X)
+#undef X
+    return record;
+}
+
+json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *result,
+                        const char *counterexample)
+{
+    bool unknown = result->outcome == QV_OUTCOME_UNKNOWN;
+    const char **names = plan->inputs.samples.names;
+    json_t *record = with(json_object(), "type", json_string("query"));
+    record = with(record, "index", json_integer((json_int_t)result->row));
+    if (names)
+        record = with(record, "sample", qv_record_text(names[result->row]));
+    record =
+        with(record, "label",
+             result->label == QV_NO_LABEL ? json_null() : json_integer((json_int_t)result->label));
+    record = with(record, "eps", qv_record_number(result->radius.value));
+    record =
+        with(record, "unit",
+             qv_record_text(plan->vnnlib.part_count ? NULL : qv_unit_name(result->radius.unit)));
+    if (plan->purpose == QV_PURPOSE_RADIUS) {
+        record = with(record, "proved_eps", qv_record_number(result->proved));
+        record = with(record, "broken_eps", qv_record_number(result->broken));
+    }
+    record = with(record, "verdict", json_string(qv_outcome_name(result->outcome)));
+    if (unknown)
+        record = with(record, "reason", qv_record_text(result->reason));
+    record = with(record, "trust", qv_record_text(unknown ? NULL : qv_trust_name(result->trust)));
+    record = with(record, "engine", qv_record_text(result->engine));
+    record = with(record, "runtime", qv_record_text(result->runtime));
+    record = with(record, "seconds", seconds_of(result->seconds));
+    record = with(record, "margin", qv_record_range(result->margin));
+    record = with_counters(record, &result->counters);
+    record = with(record, "counterexample", qv_record_text(counterexample));
+    return with(record, "certificate", json_null());
+}
+
+json_t *qv_record_summary(const struct qv_tally *tally)
+{
+    json_t *record = with(json_object(), "type", json_string("summary"));
+    for (enum qv_outcome outcome = 0; outcome < QV_OUTCOME_COUNT; outcome++)
+        record = with(record, qv_outcome_name(outcome),
+                      json_integer((json_int_t)tally->outcomes[outcome]));
+    return with(record, "seconds", seconds_of(tally->seconds));
+}
+
+/* Whether every real within a value reads back the same from DBL_DIG digits. */
+static bool short_reals(json_t *value)
+{
+    if (json_is_real(value)) {
+        char text[32];
+        snprintf(text, sizeof text, "%.*g", DBL_DIG, json_real_value(value));
+        return strtod(text, NULL) == json_real_value(value);
+    }
+    for (size_t k = 0; k < json_array_size(value); k++)
+        if (!short_reals(json_array_get(value, k)))
+            return false;
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        if (!short_reals(json_object_iter_value(at)))
+            return false;
+    return true;
+}
+
+char *qv_record_line(json_t *record)
+{
+    size_t digits = short_reals(record) ? DBL_DIG : DBL_DECIMAL_DIG;
+    char *line = record ? json_dumps(record, JSON_COMPACT | JSON_REAL_PRECISION(digits)) : NULL;
+    json_decref(record);
+    return line;
+}

@@ -1,0 +1,64 @@
+/* The answer to one query. It is plain data, which passes from a worker to its parent. */
+#ifndef QV_VERIFY_RESULT_H
+#define QV_VERIFY_RESULT_H
+
+#include "ir/query.h"
+#include "verify/units.h"
+
+#define QV_OUTCOMES(X)                           \
+    X(QV_OUTCOME_VERIFIED, "verified")           \
+    X(QV_OUTCOME_FALSIFIED, "falsified")         \
+    X(QV_OUTCOME_MISCLASSIFIED, "misclassified") \
+    X(QV_OUTCOME_UNKNOWN, "unknown")
+
+enum qv_outcome {
+#define X(id, name) id,
+    QV_OUTCOMES(X)
+#undef X
+        QV_OUTCOME_COUNT
+};
+
+static inline const char *qv_outcome_name(enum qv_outcome outcome)
+{
+#define X(id, name) [id] = (name),
+    static const char *const names[] = {QV_OUTCOMES(X)};
+#undef X
+    return names[outcome];
+}
+
+static inline const char *qv_trust_name(enum qv_trust trust)
+{
+    return trust == QV_TRUST_SOLVER ? "solver" : trust == QV_TRUST_SOUND ? "sound" : "checked";
+}
+
+#define QV_NO_LABEL SIZE_MAX
+
+struct qv_result {
+    size_t number; /* in its plan */
+    size_t row, label;
+    struct qv_radius radius; /* NaN for a VNN-LIB property */
+
+    enum qv_outcome outcome;
+    enum qv_trust trust; /* unless it is unknown */
+    const char *engine;  /* that decided, or ran last; a static string */
+    const char *runtime; /* the same, for whose arithmetic it is */
+    char reason[200];    /* why it is unknown */
+    bool timed_out;      /* so more time may help */
+    bool counterexample; /* one comes with it */
+
+    double seconds;
+    struct qv_range margin;
+    struct qv_counters counters;
+
+    double proved, broken; /* of a radius search; NaN where there is none */
+};
+
+/* Where a worker puts its answer. The result always tells the truth about what is known so far,
+ * since it is all that is left if the worker is lost. */
+struct qv_desk {
+    struct qv_result result;
+    unsigned threads;       /* that it may use; rises as other workers run out of work */
+    double *counterexample; /* room for one input */
+};
+
+#endif

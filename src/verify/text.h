@@ -1,0 +1,14 @@
+/* Text from users and their files, which may hold any bytes. */
+#ifndef QV_VERIFY_TEXT_H
+#define QV_VERIFY_TEXT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Decodes the UTF-8 character that starts a text and gives its length, or 0 if it is not valid. */
+size_t qv_text_character(const char *text, uint32_t *code);
+
+/* A copy with U+FFFD for each byte that is not UTF-8, which the caller frees; or NULL. */
+char *qv_text_valid(const char *text);
+
+#endif
