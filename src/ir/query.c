@@ -27,6 +27,7 @@ struct qv_query *qv_query_new(const struct qv_graph *graph, struct qv_box region
                                .deadline = INFINITY,
                                .threads = 1,
                                .trust = QV_TRUST_SOUND,
+                               .least_margin = -INFINITY,
                                .best_margin = INFINITY,
                                .overflowed = QV_NO_NODE};
     struct qv_arena *arena = &query->arena;
@@ -71,7 +72,7 @@ static struct qv_box enclose_scores(const struct qv_query *query, const struct q
     return (struct qv_box){lower, upper};
 }
 
-static enum qv_truth broken_in(const struct qv_query *query, const struct qv_ranges *ranges)
+enum qv_truth qv_query_broken_in(const struct qv_query *query, const struct qv_ranges *ranges)
 {
     return qv_property_broken(&query->property, (struct qv_box){ranges->lower[0], ranges->upper[0]},
                               enclose_scores(query, ranges), score_count(query->graph));
@@ -85,8 +86,8 @@ static bool enclosure_breaks(const struct qv_query *query, const double *input)
     bool breaks = qv_ranges_init(&ranges, query->graph, &arena);
     if (breaks) {
         qv_ranges_reset(&ranges, query->graph, input, input);
-        breaks =
-            qv_ranges_propagate(&ranges, query->graph, 1) && broken_in(query, &ranges) == QV_ALWAYS;
+        breaks = qv_ranges_propagate(&ranges, query->graph, 1) &&
+                 qv_query_broken_in(query, &ranges) == QV_ALWAYS;
     }
     qv_arena_release(&arena);
     return breaks;
@@ -153,7 +154,7 @@ void qv_query_close(struct qv_query *query, struct qv_goal *goal, enum qv_trust 
 
 void qv_query_close_by_ranges(struct qv_query *query)
 {
-    bool never = broken_in(query, &query->ranges) == QV_NEVER;
+    bool never = qv_query_broken_in(query, &query->ranges) == QV_NEVER;
     for (size_t g = 0; g < query->goal_count; g++) {
         struct qv_goal *goal = &query->goals[g];
         for (size_t r = 0; r < goal->row_count; r++)
@@ -204,5 +205,6 @@ struct qv_range qv_query_margin(const struct qv_query *query)
     double lower = -INFINITY;
     if (qv_query_overflow(query) == QV_NO_NODE)
         lower = qv_goals_margin(query->graph, &query->property, query->goals, query->goal_count);
+    lower = qv_max(lower, query->least_margin);
     return (struct qv_range){qv_min(lower, query->best_margin), query->best_margin};
 }

@@ -35,6 +35,7 @@ struct qv_query {
     struct qv_goal *goals;
     enum qv_trust trust; /* the least behind any closed goal */
     bool no_overflow;    /* shown input by input, where the ranges cannot show it */
+    double least_margin; /* a lower bound shown input by input, or -INFINITY */
 
     /* The input with the least margin so far; a counterexample once `falsified`. */
     double *best;
@@ -68,6 +69,9 @@ void qv_query_close(struct qv_query *query, struct qv_goal *goal, enum qv_trust 
 
 /* Closes the goals that the ranges alone rule out. This is the interval engine. */
 void qv_query_close_by_ranges(struct qv_query *query);
+
+/* Whether the property is broken within some ranges of the query's graph. */
+enum qv_truth qv_query_broken_in(const struct qv_query *query, const struct qv_ranges *ranges);
 
 void qv_query_give_up(struct qv_query *query, const char *format, ...) QV_PRINTF(2);
 
