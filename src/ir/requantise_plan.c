@@ -7,10 +7,9 @@ struct facts {
     size_t readers;
     qv_id reader;
     bool after_layer, before_layer;
-    bool feeds;    /* a layer reads its values, directly or through nodes that select */
-    bool bounded;  /* its range comes from quantisers, so that it is worth covering */
-    bool coarse;   /* its values will be on a new grid */
-    double levels; /* that one element can take */
+    bool feeds;   /* a layer reads its values, directly or through nodes that select */
+    bool bounded; /* its range comes from quantisers, so that it is worth covering */
+    bool coarse;  /* its values will be on a new grid */
 };
 
 struct planner {
@@ -54,7 +53,7 @@ static double count_levels(const struct planner *planner, const struct qv_node *
                     (node->kind == QV_AFFINE && node->affine.copies && !qv_node_is_layer(node));
     double levels = inherits ? 1 : INFINITY;
     for (size_t k = 0; k < qv_node_source_count(node); k++)
-        levels = qv_max(levels, planner->facts[qv_node_source(node, k)].levels);
+        levels = qv_max(levels, planner->roles[qv_node_source(node, k)].levels);
     if (qv_node_quantises(node)) {
         double pieces = 1;
         for (size_t k = 0; k < node->map.period; k++)
@@ -87,7 +86,7 @@ static void look_forward(const struct planner *planner, const struct qv_bits *bi
             role->width = wider(role->width, planner->roles[source].width);
         }
         facts->bounded |= qv_node_quantises(node);
-        facts->levels = count_levels(planner, node);
+        role->levels = count_levels(planner, node);
         if (qv_node_is_layer(node)) {
             role->width = bits->width[bits->count > 1 ? layer++ : 0];
             role->wide = role->width != QV_BITS_KEEP && !qv_weights_fit(node, role->width);
@@ -151,7 +150,7 @@ static bool must_narrow(const struct planner *planner, qv_id first, qv_id last)
     const struct facts *facts = &planner->facts[last];
     int width = planner->roles[last].width;
     if (!facts->after_layer || !facts->before_layer || width == QV_BITS_KEEP ||
-        facts->levels <= ldexp(1, width))
+        planner->roles[last].levels <= ldexp(1, width))
         return false;
     for (qv_id id = first; id != last; id = planner->facts[id].reader)
         if (nodes[id].kind == QV_MAP)

@@ -15,6 +15,8 @@ struct qv_role {
     qv_id last; /* of the stage, at its first node; QV_NO_NODE at the others */
     bool wide;  /* a layer whose weights do not fit the width */
 
+    double levels; /* that one element takes as it is; infinite if nothing limits them */
+
     /* At a stage's last node: its tensor is put on a grid of `width` bits. */
     bool narrowed;
     struct qv_range range; /* to cover */

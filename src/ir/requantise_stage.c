@@ -10,6 +10,9 @@ enum { FIXED_WIDTH = 8, WIDEST_EXACT = 16 };
 #define NEGLIGIBLE 0x1p-12
 #define MOST_SHIFT 0x1p30
 
+/* So that 7 bits take every second value of 8, although 255 / 127 is just above 2. */
+#define WHOLE_STEP_SLACK 0x1p-6
+
 /* Level k of a narrowed tensor stands for origin + k * step. */
 struct grid {
     double step, origin;
@@ -53,23 +56,6 @@ bool qv_stage_add(struct qv_requantiser *work, struct qv_node node, const struct
     return view->id != QV_NO_NODE;
 }
 
-/* Large activations are rare, so few levels do better on a part of the range. */
-static double covered_share(int width)
-{
-    return qv_min((width + 1) / 8.0, 1);
-}
-
-static struct grid choose_grid(const struct qv_node *node, const struct qv_role *role)
-{
-    double steps = ldexp(1, role->width) - 1;
-    double below = qv_max(role->origin - role->range.lower, 0);
-    double span = below + qv_max(role->range.upper - role->origin, 0);
-    double step = span * covered_share(role->width) / steps;
-    step = node->integer ? qv_max(nearbyint(step), 1) : (float)step;
-    double lowest = span > 0 ? 0 - nearbyint(steps * below / span) : 0;
-    return (struct grid){step >= FLT_MIN ? step : 1, role->origin, {lowest, lowest + steps}};
-}
-
 static size_t own_period(const struct qv_node *node)
 {
     if (node->kind == QV_MAP)
@@ -97,6 +83,42 @@ static void apply_run(struct qv_requantiser *work, qv_id run, size_t index, bool
         qv_curve_scale(&work->curve, term->weight[index % term->filters],
                        node->affine.constant[index]);
     }
+}
+
+static bool run_is_ramp(struct qv_requantiser *work, qv_id run)
+{
+    struct qv_ramp ramp;
+    for (size_t index = 0, period = run_period(work, run, 1); index < period; index++) {
+        qv_curve_reset(&work->curve, 1, 0);
+        apply_run(work, run, index, true);
+        if (qv_curve_is_ramp(&work->curve, &ramp))
+            return true;
+    }
+    return false;
+}
+
+/* Large values of a ramp are rare, so few levels do better on a part of its range. This follows the
+ * clipping of least squared error for a Laplace distribution, which grows about linearly with the
+ * width. */
+static double covered_share(double width)
+{
+    return qv_min((width + 1) / 8, 1);
+}
+
+/* A quantiser has given up its share already, and a curve such as tanh dwells at its ends. */
+static struct grid choose_grid(struct qv_requantiser *work, const struct stage *stage)
+{
+    const struct qv_role *role = stage->role;
+    double share = run_is_ramp(work, stage->run)
+                       ? covered_share(role->width) / covered_share(ceil(log2(role->levels)))
+                       : 1;
+    double steps = ldexp(1, role->width) - 1;
+    double below = qv_max(role->origin - role->range.lower, 0);
+    double span = below + qv_max(role->range.upper - role->origin, 0);
+    double step = qv_min(span * share / steps, FLT_MAX);
+    step = stage->last->integer ? qv_max(ceil(step - WHOLE_STEP_SLACK), 1) : (float)step;
+    double lowest = span > 0 ? 0 - nearbyint(steps * below / span) : 0;
+    return (struct grid){step >= FLT_MIN ? step : 1, role->origin, {lowest, lowest + steps}};
 }
 
 /* A table that gives each whole number a real level of its own only changes the units. */
@@ -147,19 +169,20 @@ static enum qv_rounding rounding_for(enum qv_runtime runtime, bool integer)
     return runtime == QV_CMSIS_NN_SINGLE || runtime == QV_REAL ? QV_ROUND_SINGLE : QV_ROUND_DOUBLE;
 }
 
-/* A rule adds a whole zero point. Any fraction has to go into the bias of a sum. */
+/* A rule can add a whole zero point. The rest of an offset has to go into the bias of a sum. */
 static bool make_rule(const struct qv_requantiser *work, const struct stage *stage, size_t index)
 {
     struct qv_ramp ramp;
     if (!qv_curve_is_ramp(&work->curve, &ramp) || !(fabs(ramp.level) < MOST_SHIFT) ||
         !(qv_range_magnitude(ramp.clip) < MOST_SHIFT))
         return false;
+    bool folds = stage->summed && stage->role->narrowed;
     struct qv_rule rule = {.rounding = rounding_for(work->old->runtime, stage->integer),
-                           .zero = (int32_t)nearbyint(ramp.level),
+                           .zero = folds ? 0 : (int32_t)nearbyint(ramp.level),
                            .low = (int32_t)nearbyint(ramp.clip.lower),
                            .high = (int32_t)nearbyint(ramp.clip.upper)};
-    double fraction = ramp.level - rule.zero;
-    if (stage->summed ? fabs(fraction) > MOST_SHIFT * ramp.slope : fabs(fraction) > NEGLIGIBLE)
+    double rest = ramp.level - rule.zero;
+    if (stage->summed ? fabs(rest) > MOST_SHIFT * ramp.slope : fabs(rest) > NEGLIGIBLE)
         return false;
     if (rule.rounding >= QV_ROUND_FLOAT)
         rule.scale = (float)(rule.rounding == QV_ROUND_FLOAT ? ramp.slope : 1 / ramp.slope);
@@ -168,7 +191,7 @@ static bool make_rule(const struct qv_requantiser *work, const struct stage *sta
     if (!qv_rule_valid(&rule))
         return false;
     stage->tables[index].rule = rule;
-    stage->shift[index] = fraction / ramp.slope;
+    stage->shift[index] = rest / ramp.slope;
     return true;
 }
 
@@ -348,7 +371,7 @@ bool qv_stage_rebuild(struct qv_requantiser *work, qv_id first)
     stage.summed = !qv_node_is_elementwise(stage.first);
     stage.run = stage.summed ? work->roles[first].next : first;
     if (stage.role->narrowed)
-        stage.grid = choose_grid(stage.last, stage.role);
+        stage.grid = choose_grid(work, &stage);
     work->views[last] = (struct qv_view){QV_NO_NODE, stage.grid.step, stage.grid.origin};
     return rebuild(work, &stage, first, &work->views[last]);
 }

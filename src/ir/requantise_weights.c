@@ -82,7 +82,8 @@ bool qv_weights_fit(const struct qv_node *node, int width)
         const struct qv_term *term = &node->affine.terms[t];
         for (size_t r = 0; term->trained && r < row_count(term, node->size); r++) {
             struct row row = row_of(term, node->size, r);
-            if (qv_range_magnitude(row_range(row)) > 0 && !exact_unit(row, width, node->integer))
+            if (qv_range_magnitude(row_range(row)) > 0 &&
+                exact_unit(row, width, node->integer) == 0)
                 return false;
         }
     }
@@ -222,8 +223,7 @@ static double least_unit(const struct qv_sum_job *job, const struct qv_new_sum *
                   qv_range_magnitude(row_range(bias)) / MOST_BIAS);
 }
 
-/* Rounding errors that share a sign add up, as activations mostly share theirs. So while they sum
- * to more than half a unit, the weight that was nearest to rounding the other way does so. */
+/* How far a weight was rounded, in units. */
 struct miss {
     double size;
     size_t index;
@@ -236,6 +236,8 @@ static int larger_first(const void *a, const void *b)
     return p->size != q->size ? (p->size < q->size ? 1 : -1) : p->index < q->index ? -1 : 1;
 }
 
+/* Rounding errors that share a sign add up, as activations mostly share theirs. So while they sum
+ * to more than half a unit, the weight that was nearest to rounding the other way does so. */
 static void balance(const struct channel *channel, double unit, double most, struct miss *misses)
 {
     double total = 0;
@@ -259,12 +261,14 @@ static double round_channel(const struct qv_sum_job *job, const struct channel *
 {
     struct row row = {channel->weight, channel->fixed_from, 1};
     bool empty = qv_range_magnitude(row_range(row)) == 0;
-    double exact = exact_unit(row, job->width, job->node->integer);
-    double unit = exact;
+    double unit = exact_unit(row, job->width, job->node->integer);
+    bool exact = unit > 0;
     if (!exact && !empty)
         unit = job->width == 1 ? mean_magnitude(row) : closest_unit(row, job->width);
     unit = qv_max(unit, least);
-    unit = unit < FLT_MIN ? 1 : job->whole_units ? ceil(unit - 0x1p-20) + (unit <= 0x1p-20) : unit;
+    if (job->whole_units)
+        unit = ceil(unit - 0x1p-20);
+    unit = unit >= FLT_MIN ? unit : 1;
     double most = largest_weight(job->width);
     for (size_t k = 0; k < channel->count; k++) {
         double weight = channel->weight[k];

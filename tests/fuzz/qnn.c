@@ -1,5 +1,4 @@
-/* Sources: src/base/{arena,error,type}.c src/ir/{evaluate,graph,head,node_check,rule,term}.c
- * Sources: src/ir/{table,requantise}*.c src/read/qnn*.c
+/* Sources: src/base/{arena,error,type}.c src/ir/?*.c src/read/qnn*.c
  * Seeds: tests/data/qnn/?*.qnn
  */
 #include "read/qnn.h"
