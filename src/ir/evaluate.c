@@ -16,7 +16,8 @@ static void evaluate_affine(const struct qv_node *node, bool float32, double *co
     const struct qv_affine *affine = &node->affine;
     memset(sum, 0, node->size * sizeof *sum);
     for (size_t k = 0; k < affine->term_count; k++)
-        qv_term_apply(&affine->terms[k], float32 ? QV_PRODUCT_FLOAT32 : QV_PRODUCT_DOUBLE,
+        qv_term_apply(qv_affine_lean_term(affine, k),
+                      float32 ? QV_PRODUCT_FLOAT32 : QV_PRODUCT_DOUBLE,
                       values[affine->terms[k].source], sum, node->size);
     for (size_t i = 0; i < node->size; i++)
         sum[i] =

@@ -1,5 +1,6 @@
 #include "ir/graph.h"
 
+#include "ir/lean.h"
 #include "ir/node_check.h"
 
 #include <assert.h>
@@ -95,7 +96,7 @@ static bool renumber(struct qv_graph *graph, struct qv_node *node, const qv_id *
     for (size_t k = 0; terms && k < affine->term_count; k++)
         terms[k].source = moved[terms[k].source];
     affine->terms = terms;
-    return terms != NULL;
+    return terms && qv_lean_derive(node, &graph->arena);
 }
 
 static bool drop_unused(struct qv_graph *graph, qv_id output)

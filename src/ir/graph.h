@@ -69,7 +69,14 @@ struct qv_affine {
     size_t longest_row;     /* products in one sum */
     double mass;            /* at least the sum of the magnitudes of what one element adds up */
     bool copies;            /* each element is one source element or a constant: nothing rounds */
+    const struct qv_term *lean; /* see qv_affine_lean_term; may be NULL */
 };
+
+/* The same map as terms[k], and as a sparse term where most weights are 0 and that is faster. */
+static inline const struct qv_term *qv_affine_lean_term(const struct qv_affine *affine, size_t k)
+{
+    return affine->lean ? &affine->lean[k] : &affine->terms[k];
+}
 
 struct qv_map {
     qv_id source;

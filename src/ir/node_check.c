@@ -187,6 +187,7 @@ static bool derive_affine(struct qv_graph *graph, struct qv_node *node, struct q
     }
     node->range = QV_NOTHING;
     affine->constant = constant;
+    affine->lean = NULL;
     affine->mass = 0;
     affine->copies = affine->band == 0 && affine->roundings == 0;
     for (size_t i = 0; i < size; i++) {

@@ -66,7 +66,7 @@ static void sum_terms(const struct qv_ranges *ranges, const struct qv_graph *gra
     double *mixed = ranges->scratch[2];
     memset(sum, 0, node->size * sizeof *sum);
     for (size_t k = 0; k < node->affine.term_count; k++) {
-        const struct qv_term *term = &node->affine.terms[k];
+        const struct qv_term *term = qv_affine_lean_term(&node->affine, k);
         const double *lower = ranges->lower[term->source];
         const double *upper = ranges->upper[term->source];
         for (size_t j = 0; j < graph->nodes[term->source].size; j++)
@@ -107,7 +107,7 @@ static void bound_copies(const struct qv_ranges *ranges, const struct qv_node *n
     sum_terms(ranges, graph, node, QV_PRODUCT_DOUBLE, 0, 1, upper);
     memset(lower, 0, node->size * sizeof *lower);
     for (size_t k = 0; k < node->affine.term_count; k++) {
-        const struct qv_term *term = &node->affine.terms[k];
+        const struct qv_term *term = qv_affine_lean_term(&node->affine, k);
         qv_term_apply(term, QV_PRODUCT_DOUBLE, ranges->lower[term->source], lower, node->size);
     }
     for (size_t i = 0; i < node->size; i++) {

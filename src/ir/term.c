@@ -120,9 +120,12 @@ QV_INLINE void apply(const struct qv_term *term, enum qv_product product, const 
                      double *restrict sum, size_t size)
 {
     if (term->row_start) {
-        for (size_t i = 0; i < size; i++)
+        for (size_t i = 0; i < size; i++) {
+            double total = sum[i];
             for (size_t k = term->row_start[i]; k < term->row_start[i + 1]; k++)
-                sum[i] = add_product(product, sum[i], term->weight[k], source[term->column[k]]);
+                total = add_product(product, total, term->weight[k], source[term->column[k]]);
+            sum[i] = total;
+        }
         return;
     }
     const struct qv_window *window = &term->window;
