@@ -15,6 +15,8 @@ LT_INIT([disable-static pic-only])
 
 PKG_CHECK_MODULES([DEPS], [jansson zlib nettle libpng libprotobuf-c libzip gmp])
 PKG_CHECK_MODULES([CBC], [cbc])
+AC_CHECK_LIB([cadical], [ccadical_init], [AC_SUBST([CADICAL_LIBS], ["-lcadical -lstdc++"])],
+    [AC_MSG_ERROR([CaDiCaL is missing (Debian: libcadical-dev)])], [-lstdc++ -lm])
 PKG_CHECK_MODULES([CRITERION], [criterion], [],
     [AC_MSG_WARN([Criterion is missing, so "make check" will not build])])
 

@@ -1,0 +1,100 @@
+#include "bound/deeppoly.h"
+#include "sat/encode.h"
+#include "sat/sat.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The header counts the clauses, so they wait in memory. */
+struct buffer {
+    struct qv_arena *arena;
+    int *literals;
+    size_t count;
+};
+
+static void keep_literal(void *context, int literal)
+{
+    struct buffer *buffer = context;
+    int *literals = qv_arena_grow(buffer->arena, buffer->literals, buffer->count, sizeof literal);
+    if (literals) {
+        buffer->literals = literals;
+        literals[buffer->count++] = literal;
+    }
+}
+
+/* Adds every open goal, and the clause that one of them is reached. */
+static bool encode_goals(struct qv_encoder *encoder)
+{
+    const struct qv_circuit *circuit = encoder->circuit;
+    struct qv_cnf *cnf = &encoder->cnf;
+    for (size_t g = 0; g < circuit->query->goal_count; g++)
+        if (qv_circuit_open(circuit, g) && !qv_encoder_add_goal(encoder, g))
+            return false;
+    cnf->sink(cnf->context, -QV_CNF_TRUE);
+    for (size_t g = 0; g < circuit->query->goal_count; g++)
+        if (qv_circuit_open(circuit, g))
+            cnf->sink(cnf->context, encoder->above[circuit->goal_gate[g]][0]);
+    cnf->sink(cnf->context, 0);
+    cnf->clause_count++;
+    return true;
+}
+
+/* Whether every solution is a counterexample. */
+static bool exact(const struct qv_circuit *circuit)
+{
+    for (uint32_t v = circuit->input_count; v < circuit->variable_count; v++)
+        if (circuit->variables[v].least != circuit->variables[v].sure)
+            return false;
+    for (size_t g = 0; g < circuit->query->goal_count; g++)
+        if (qv_circuit_open(circuit, g) && !circuit->query->goals[g].exact)
+            return false;
+    return true;
+}
+
+static void write_map(const struct qv_encoder *encoder, FILE *file)
+{
+    const struct qv_circuit *circuit = encoder->circuit;
+    fprintf(file, "c qverify cnf 1\nc unsatisfiable: the property holds\nc satisfiable: %s\n",
+            exact(circuit) ? "the solution is a counterexample"
+                           : "the solution is a counterexample or within rounding of one");
+    fputs("c input I V L...: input I is V plus the number of true literals L\n", file);
+    for (uint32_t i = 0, v = 0; i < circuit->query->graph->nodes[0].size; i++) {
+        fprintf(file, "c input %u %.17g", i, circuit->query->ranges.lower[0][i]);
+        if (v < circuit->input_count && circuit->variables[v].source == i) {
+            for (int32_t k = 0; k < circuit->variables[v].most; k++)
+                fprintf(file, " %d", encoder->above[v][k]);
+            v++;
+        }
+        fputc('\n', file);
+    }
+}
+
+static bool write_circuit(struct qv_circuit *circuit, FILE *file, struct qv_error *error)
+{
+    struct qv_encoder encoder;
+    struct buffer buffer = {&circuit->arena, NULL, 0};
+    if (!qv_encoder_init(&encoder, circuit, keep_literal, &buffer) || !encode_goals(&encoder))
+        return qv_fail(error, "%s",
+                       *circuit->query->reason ? circuit->query->reason : "time ran out");
+    if (qv_arena_failed(&circuit->arena))
+        return qv_fail(error, "too large for a SAT encoding: out of memory");
+    write_map(&encoder, file);
+    fprintf(file, "p cnf %d %zu\n", encoder.cnf.variable_count, encoder.cnf.clause_count);
+    for (size_t k = 0; k < buffer.count; k++)
+        fprintf(file, "%d%c", buffer.literals[k], buffer.literals[k] ? ' ' : '\n');
+    return !ferror(file) || qv_fail(error, "cannot write: %s", strerror(errno));
+}
+
+bool qv_sat_export(struct qv_query *query, FILE *file, struct qv_error *error)
+{
+    if (qv_query_overflow(query) != QV_NO_NODE)
+        return qv_fail(error, "a sum may overflow in this region, which the clauses leave out");
+    if (query->settings.bounds == QV_BOUNDS_DEEPPOLY)
+        qv_deeppoly_narrow(query);
+    struct qv_circuit circuit;
+    bool written = qv_circuit_build(&circuit, query) ? write_circuit(&circuit, file, error)
+                                                     : qv_fail(error, "%s", query->reason);
+    qv_circuit_release(&circuit);
+    return written;
+}

@@ -1,0 +1,141 @@
+#include "sat/encode.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool refuse_memory(const struct qv_encoder *encoder)
+{
+    qv_query_give_up(encoder->circuit->query, "too large for a SAT encoding: out of memory");
+    return false;
+}
+
+/* The leaves and demands for the gates of one sum that must rise, or fall. A gate that is 0 needs
+ * the sum to stay below `sure`, which is the negated sum reaching a demand. */
+static struct qv_demands gather(const struct qv_encoder *encoder, const struct qv_sum *sum,
+                                uint8_t direction, struct qv_arena *arena)
+{
+    const struct qv_circuit *circuit = encoder->circuit;
+    bool rise = direction == QV_RISE;
+    struct qv_demand *demands = NULL;
+    size_t count = 0;
+    for (uint32_t g = sum->first_gate; g != QV_NO_GATE; g = circuit->variables[g].next_gate) {
+        const struct qv_variable *gate = &circuit->variables[g];
+        int32_t least = rise ? gate->least - sum->lower : sum->upper - gate->sure + 1;
+        if (!(encoder->wanted[g] & ~encoder->encoded[g] & direction) || least <= 0)
+            continue;
+        demands = qv_arena_grow(arena, demands, count, sizeof *demands);
+        if (!demands)
+            return (struct qv_demands){0};
+        demands[count++] = (struct qv_demand){*(rise ? encoder->above : encoder->below)[g], least};
+    }
+    struct qv_leaf *leaves = count ? QV_NEW(arena, struct qv_leaf, sum->count) : NULL;
+    if (!leaves)
+        return (struct qv_demands){0};
+    for (uint32_t k = 0; k < sum->count; k++) {
+        struct qv_addend addend = sum->addends[k];
+        int **side = (addend.weight > 0) == rise ? encoder->above : encoder->below;
+        leaves[k] = (struct qv_leaf){side[addend.variable],
+                                     circuit->variables[addend.variable].most, abs(addend.weight)};
+    }
+    return (struct qv_demands){leaves, sum->count, demands, count, sum->upper - sum->lower};
+}
+
+/* Counts the clauses that the wanted gates still need, and with `emit` writes them. Infinite if
+ * time or memory runs out. */
+static double encode_sums(struct qv_encoder *encoder, bool emit)
+{
+    const struct qv_circuit *circuit = encoder->circuit;
+    double clauses = 0;
+    for (size_t half = 0; half < 2 * (size_t)circuit->sum_count; half++) {
+        struct qv_arena arena = {0};
+        struct qv_demands demands =
+            gather(encoder, &circuit->sums[half / 2], half % 2 ? QV_FALL : QV_RISE, &arena);
+        if (demands.count) {
+            double unary = qv_totalizer_clauses(&demands);
+            double binary = qv_adder_clauses(&demands);
+            bool small =
+                unary <= qv_max(binary, encoder->unary_limit) && unary < QV_CNF_MOST_CLAUSES;
+            clauses += small ? unary : binary;
+            if (emit)
+                (small ? qv_totalizer_encode : qv_adder_encode)(&encoder->cnf, &demands, &arena);
+        }
+        bool failed = qv_arena_failed(&arena) && !refuse_memory(encoder);
+        qv_arena_release(&arena);
+        if (failed || (demands.count && qv_query_expired(circuit->query)))
+            return INFINITY;
+    }
+    return clauses;
+}
+
+/* Uses totalizers wherever all open goals together stay within the limit. */
+static bool choose_encoding(struct qv_encoder *encoder)
+{
+    const struct qv_circuit *circuit = encoder->circuit;
+    for (size_t g = 0; g < circuit->query->goal_count; g++)
+        if (qv_circuit_open(circuit, g))
+            qv_circuit_direct(circuit, g, encoder->wanted);
+    double clauses = 0;
+    for (int bits = 18; bits >= 0; bits -= 3) {
+        encoder->unary_limit = 1 << bits;
+        clauses = encode_sums(encoder, false);
+        if (clauses <= QV_CNF_MOST_CLAUSES || isinf(clauses))
+            break;
+    }
+    memset(encoder->wanted, 0, circuit->variable_count);
+    if (clauses > QV_CNF_MOST_CLAUSES && isfinite(clauses))
+        qv_query_give_up(circuit->query, "too large for a SAT encoding: %.3g clauses, over %d",
+                         clauses, QV_CNF_MOST_CLAUSES);
+    return clauses <= QV_CNF_MOST_CLAUSES;
+}
+
+static void name_variable(struct qv_encoder *encoder, uint32_t v, int32_t start)
+{
+    int32_t most = encoder->circuit->variables[v].most;
+    int *above = encoder->above[v] = QV_NEW(&encoder->circuit->arena, int, 2 * (size_t)most);
+    if (!above)
+        return;
+    encoder->below[v] = above + most;
+    for (int32_t k = 0; k < most; k++) {
+        above[k] = (start > k ? 1 : -1) * qv_cnf_variable(&encoder->cnf);
+        encoder->below[v][most - 1 - k] = -above[k];
+        if (k > 0)
+            qv_cnf_clause(&encoder->cnf, -above[k], above[k - 1], 0, 0);
+    }
+}
+
+static bool name_variables(struct qv_encoder *encoder)
+{
+    struct qv_circuit *circuit = encoder->circuit;
+    int32_t *values = QV_NEW(&circuit->arena, int32_t, circuit->variable_count);
+    if (!values)
+        return false;
+    qv_circuit_evaluate_best(circuit, values);
+    for (uint32_t v = 0; v < circuit->variable_count; v++)
+        name_variable(encoder, v, values[v]);
+    return !qv_arena_failed(&circuit->arena);
+}
+
+bool qv_encoder_init(struct qv_encoder *encoder, struct qv_circuit *circuit, qv_cnf_sink *sink,
+                     void *context)
+{
+    struct qv_arena *arena = &circuit->arena;
+    *encoder = (struct qv_encoder){.circuit = circuit, .cnf = {sink, context, QV_CNF_TRUE, 1}};
+    sink(context, QV_CNF_TRUE);
+    sink(context, 0);
+    encoder->above = QV_NEW(arena, int *, circuit->variable_count);
+    encoder->below = QV_NEW(arena, int *, circuit->variable_count);
+    encoder->wanted = QV_NEW(arena, uint8_t, circuit->variable_count);
+    encoder->encoded = QV_NEW(arena, uint8_t, circuit->variable_count);
+    if (qv_arena_failed(arena) || !name_variables(encoder))
+        return refuse_memory(encoder);
+    return choose_encoding(encoder);
+}
+
+bool qv_encoder_add_goal(struct qv_encoder *encoder, size_t goal)
+{
+    qv_circuit_direct(encoder->circuit, goal, encoder->wanted);
+    if (isinf(encode_sums(encoder, true)))
+        return false;
+    memcpy(encoder->encoded, encoder->wanted, encoder->circuit->variable_count);
+    return true;
+}

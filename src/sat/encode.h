@@ -1,0 +1,28 @@
+/* Encoding a circuit goal by goal, so that one solver serves them all. */
+#ifndef QV_SAT_ENCODE_H
+#define QV_SAT_ENCODE_H
+
+#include "sat/cnf.h"
+
+struct qv_encoder {
+    struct qv_circuit *circuit;
+    struct qv_cnf cnf;
+
+    /* Per variable of the circuit: literal k says that it is above k. A solver that tries true
+     * first starts at the query's best input, as signs are chosen to agree with that. */
+    int **above;
+    int **below;        /* literal k says that it is below most - k */
+    uint8_t *wanted;    /* directions of all goals so far */
+    uint8_t *encoded;   /* those that have their clauses */
+    double unary_limit; /* the most clauses for one totalizer */
+};
+
+/* These are false, with the query's reason set, if the clauses would be too many. They are also
+ * false once the deadline has passed. Memory comes from the circuit's arena. */
+bool qv_encoder_init(struct qv_encoder *encoder, struct qv_circuit *circuit, qv_cnf_sink *sink,
+                     void *context);
+
+/* After this, the literal above[goal_gate[goal]][0] can be true exactly if the goal's gate can. */
+bool qv_encoder_add_goal(struct qv_encoder *encoder, size_t goal);
+
+#endif

@@ -1,0 +1,10 @@
+#include "sat/sat.h"
+#include "support/networks.h"
+
+#include <criterion/criterion.h>
+
+Test(sat, agrees_with_enumeration)
+{
+    cr_expect_eq(check_engine(qv_sat_run, FAMILY_BINARY, 100), 100);
+    cr_expect_eq(check_engine(qv_sat_run, FAMILY_TABLES, 30), 30);
+}
