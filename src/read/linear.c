@@ -84,6 +84,7 @@ void qv_linear_negate(struct qv_linear *linear, size_t from)
 {
     for (size_t k = from; k < linear->count; k++)
         mpq_neg(linear->addends[k].weight, linear->addends[k].weight);
+    linear->work += (linear->count - from) / 16;
 }
 
 static void swap(struct qv_addend *a, struct qv_addend *b)
