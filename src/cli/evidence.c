@@ -27,13 +27,17 @@ bool qv_evidence_prepare(const struct qv_invocation *call, struct qv_error *erro
     }
     free(path);
     struct stat status;
-    if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+    bool made = mkdir(folder, 0777) == 0;
+    if (!made && errno != EEXIST)
         return qv_fail(error, "--counterexamples: %s: %s", folder, strerror(errno));
     if (stat(folder, &status) != 0 || !S_ISDIR(status.st_mode))
         return qv_fail(error, "--counterexamples: %s is not a folder", folder);
     if (access(folder, W_OK | X_OK) != 0)
         return qv_fail(error, "--counterexamples: %s: %s", folder, strerror(errno));
-    return qv_output_check(call, folder, error);
+    bool apart = qv_output_check(call, folder, error);
+    if (made && !apart)
+        rmdir(folder);
+    return apart;
 }
 
 struct picture {

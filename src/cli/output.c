@@ -183,6 +183,9 @@ bool qv_output_record(struct qv_output *output, json_t *record, struct qv_error 
         sent += written > 0 ? (size_t)written : 0;
     }
     bool whole = sent == length || qv_fail(error, "%s: %s", output->name, strerror(errno));
+    off_t end = whole || !sent ? -1 : lseek(fileno(output->stream), 0, SEEK_CUR);
+    if (end >= 0 && ftruncate(fileno(output->stream), end - (off_t)sent) != 0)
+        qv_error_locate(error, "the last line is cut short");
     free(line);
     return whole;
 }

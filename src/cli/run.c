@@ -71,6 +71,8 @@ static bool report(const struct qv_invocation *call, const struct qv_plan *plan,
     struct qv_accuracy accuracy;
     if (path && records && strcmp(path, records) == 0)
         return qv_fail(error, "--output and --json both name %s", path);
+    if (path)
+        qv_interrupts_defer();
     if (!qv_accuracy_measure(plan, &accuracy, error) ||
         (path && !qv_output_array(call, path, qv_npy_write, &outputs->values, error)) ||
         !qv_output_open_json(json, call, qv_record_run(plan, call->command->name, &accuracy),

@@ -187,21 +187,25 @@ static void QV_PRINTF(2) leave_open(struct qv_result *result, const char *format
     va_end(arguments);
 }
 
-static void explain_unknown(const struct qv_query *query, struct qv_result *result, double deadline)
+static void explain_unknown(const struct qv_turns *turns, struct qv_result *result)
 {
+    const struct qv_query *query = turns->query;
     qv_id overflow = qv_query_overflow(query);
-    result->timed_out = qv_now() >= deadline;
+    bool late = qv_now() >= turns->deadline;
+    result->timed_out = late || turns->cut_short;
     if (overflow != QV_NO_NODE) {
         const char *name = query->graph->nodes[overflow].name;
-        leave_open(result, "overflow %s in %s%.100s",
+        leave_open(result, "overflow %s in %.100s",
                    query->overflowed == overflow ? "occurs" : "is possible",
-                   name ? "" : "an unnamed node", name ? name : "");
-    } else if (result->timed_out) {
+                   name ? name : "an unnamed node");
+    } else if (qv_query_done(query)) {
+        leave_open(result, "the proof has less trust than --trust asks for");
+    } else if (late || (turns->cut_short && !query->reason[0])) {
         leave_open(result, "timeout");
-    } else if (query->reason[0]) {
-        leave_open(result, "%s", query->reason);
     } else {
-        leave_open(result, "the engines found neither a proof nor a counterexample");
+        leave_open(result, "%s",
+                   query->reason[0] ? query->reason
+                                    : "neither a proof nor a counterexample was found");
     }
 }
 
@@ -230,11 +234,7 @@ static enum qv_outcome judge(struct qv_decider *decider, const struct part *part
         result->trust = query->trust < result->trust ? query->trust : result->trust;
         return QV_OUTCOME_VERIFIED;
     }
-    if (verdict == QV_VERIFIED)
-        leave_open(result,
-                   "the proof rests on a solver's floating point; --trust solver accepts it");
-    else
-        explain_unknown(query, result, turns->deadline);
+    explain_unknown(turns, result);
     return QV_OUTCOME_UNKNOWN;
 }
 
@@ -255,8 +255,11 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
     query->live_threads = &desk->threads;
     /* The lower bound of one part among several says nothing of the whole. */
     bool whole = qv_decider_part_count(decider) == 1 && box.lower == part->question->region.lower;
-    struct qv_turns turns = {query, deadline, decider->plan->trust, &result->engine,
-                             whole ? &result->margin : &finding.margin};
+    struct qv_turns turns = {.query = query,
+                             .deadline = deadline,
+                             .trust = decider->plan->trust,
+                             .engine = &result->engine,
+                             .margin = whole ? &result->margin : &finding.margin};
     finding.outcome = judge(decider, part, &turns, result);
     finding.timed_out = result->timed_out;
     if (qv_query_margin(query).lower == -INFINITY)
@@ -330,7 +333,8 @@ void qv_decider_run(struct qv_decider *decider, double deadline, struct qv_desk 
     double now = qv_now();
     double first = count > 1 ? now + FIRST_PASS_FRACTION * (deadline - now) : deadline;
     enum qv_outcome outcome = take_pass(decider, first, desk);
-    for (int pass = 0; pass < 2 && outcome == QV_OUTCOME_UNKNOWN && qv_now() < deadline; pass++)
+    for (int pass = 0;
+         count > 1 && pass < 2 && outcome == QV_OUTCOME_UNKNOWN && qv_now() < deadline; pass++)
         outcome = take_pass(decider, deadline, desk);
 
     struct qv_range margin = {INFINITY, INFINITY};

@@ -68,6 +68,24 @@ static bool over(const struct qv_turns *turns)
     return qv_query_verdict(turns->query) != QV_UNKNOWN || qv_now() >= turns->deadline;
 }
 
+/* An engine that is not trusted enough may still find a counterexample. What it claims to have
+ * proved is taken back, so that a later engine can prove it properly. */
+static void run_untrusted(struct qv_query *query, const struct qv_engine *engine,
+                          enum qv_trust least)
+{
+    size_t count = query->goal_count;
+    enum qv_trust trust = query->trust;
+    const struct qv_goal *goals = qv_arena_copy(&query->arena, query->goals, count, sizeof *goals);
+    engine->run(query);
+    if (!goals || query->trust >= least)
+        return;
+    if (qv_query_done(query))
+        qv_query_give_up(query,
+                         "the proof rests on a solver's floating point; --trust solver accepts it");
+    memcpy(query->goals, goals, count * sizeof *goals);
+    query->trust = trust;
+}
+
 bool qv_turns_take(struct qv_turns *turns, const struct qv_engine *engine, double deadline)
 {
     struct qv_query *query = turns->query;
@@ -76,7 +94,11 @@ bool qv_turns_take(struct qv_turns *turns, const struct qv_engine *engine, doubl
     *turns->engine = engine->name;
     query->deadline = qv_min(deadline, turns->deadline);
     query->threads = qv_query_threads(query);
-    engine->run(query);
+    if (engine->trust < turns->trust)
+        run_untrusted(query, engine, turns->trust);
+    else
+        engine->run(query);
+    turns->cut_short |= qv_query_expired(query);
     *turns->margin = qv_query_margin(query);
     return over(turns);
 }

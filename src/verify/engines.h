@@ -39,6 +39,8 @@ struct qv_turns {
     /* Kept up to date, since they are all that is left if the process is lost. */
     const char **engine;     /* the one that runs, or ran last */
     struct qv_range *margin; /* after its last turn */
+
+    bool cut_short; /* an engine ran out of its share of the time */
 };
 
 /* Runs an engine until `deadline` at the latest, unless the query is decided or out of time.

@@ -107,10 +107,21 @@ static bool settle_axes(struct qv_inputs *inputs, const struct qv_options *optio
                        : "Say which the samples have: --layout hwc or --layout chw");
 }
 
+/* Data may stray beyond what a quantiser was calibrated on, but not by half its width. */
+static struct qv_range plausible(const struct qv_units *units)
+{
+    struct qv_range type = qv_type_range(units->port.type);
+    if (!units->quantised)
+        return type;
+    double slack = units->port.scale > 0 ? (type.upper - type.lower) / 2 : 0;
+    return (struct qv_range){qv_units_normal(units, type.lower - slack),
+                             qv_units_normal(units, type.upper + slack)};
+}
+
 bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_units *units,
                     const struct qv_options *options, struct qv_error *error)
 {
-    *inputs = (struct qv_inputs){.units = units, .name = path};
+    *inputs = (struct qv_inputs){.units = units, .name = path, .plausible = plausible(units)};
     if (!qv_samples_read(path, units->size, &inputs->samples, error)) {
         *inputs = (struct qv_inputs){0};
         return false;
@@ -127,6 +138,7 @@ void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, c
                                  .name = name,
                                  .samples.values = *values,
                                  .borrowed = true,
+                                 .plausible = plausible(units),
                                  .count = qv_shape_size(&values->shape) / units->size,
                                  .ready = true};
 }
@@ -187,18 +199,6 @@ void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample
         sample->input[i] = qv_units_input(units, sample->normal[i]);
 }
 
-/* Data may stray beyond what a quantiser was calibrated on, but not by half its width. */
-static struct qv_range plausible(const struct qv_inputs *inputs)
-{
-    const struct qv_units *units = inputs->units;
-    if (!units->quantised || inputs->ready)
-        return (struct qv_range){-DBL_MAX, DBL_MAX};
-    struct qv_range type = qv_type_range(units->port.type);
-    double slack = units->port.scale > 0 ? (type.upper - type.lower) / 2 : 0;
-    return (struct qv_range){qv_units_normal(units, type.lower - slack),
-                             qv_units_normal(units, type.upper + slack)};
-}
-
 /* The values that must be whole numbers, or NULL. Only a quantiser may round a sample. */
 static const double *must_be_whole(const struct qv_inputs *inputs, const struct qv_sample *sample)
 {
@@ -239,11 +239,19 @@ static bool explain_invalid(const struct qv_inputs *inputs, const struct qv_samp
     const struct qv_units *units = inputs->units;
     const double *whole = must_be_whole(inputs, sample);
     double normal = sample->normal[i];
-    struct qv_range normals = plausible(inputs);
+    bool far = normal < inputs->plausible.lower || normal > inputs->plausible.upper;
     struct qv_range type = qv_type_range(units->port.type);
     if (!isfinite(normal))
         return qv_fail(error, "the value is %s", isnan(normal) ? "NaN" : "infinite");
-    if (normal < normals.lower || normal > normals.upper)
+    if (!units->quantised && fabs(normal) > type.upper)
+        return qv_fail(error, "%g is too large for %s", normal, qv_type_name(units->port.type));
+    if (far && !units->quantised)
+        return qv_fail(
+            error,
+            "the real value %g lies far outside the range of the model's input quantiser, whose "
+            "step is %.4g; check --scale, --mean and --std, or allow it with --range",
+            normal, units->step);
+    if (far && !inputs->ready)
         return qv_fail(error,
                        "the real value %g lies far outside the range of the model's input "
                        "quantiser, %.4g to %.4g; check --scale, --mean and --std",
@@ -266,7 +274,7 @@ bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sampl
 {
     qv_inputs_load(inputs, row, sample);
     size_t i =
-        first_invalid(inputs->units, sample, plausible(inputs), must_be_whole(inputs, sample));
+        first_invalid(inputs->units, sample, inputs->plausible, must_be_whole(inputs, sample));
     return i == inputs->units->size || explain_invalid(inputs, sample, i, error) ||
            qv_fail_in(error, "%s: row %zu, element %zu", inputs->name, row, i);
 }

@@ -12,7 +12,8 @@ struct qv_inputs {
     bool borrowed; /* the values belong to someone else */
     size_t count;
 
-    bool ready; /* the values are the model's inputs as they stand */
+    bool ready;                /* the values are the model's inputs as they stand */
+    struct qv_range plausible; /* normal values beyond this were not scaled for the model */
 
     /* If not 0, each sample is a matrix with this many columns, to be transposed. */
     size_t columns;

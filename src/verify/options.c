@@ -1,8 +1,10 @@
 #include "verify/options.h"
 
+#include "base/range.h"
 #include "verify/numbers.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -261,10 +263,27 @@ struct qv_settings qv_options_settings(const struct qv_options *options)
 #undef X
 }
 
+/* A container may see every core of its host, yet get only a few cores' worth of time. */
+static double cores_of_quota(void)
+{
+    char text[64] = "";
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    bool read = file && fgets(text, sizeof text, file);
+    if (file)
+        fclose(file);
+    uint64_t quota;
+    uint64_t period;
+    const char *next = read ? qv_whole_scan(text, &quota) : NULL;
+    return next && *next && qv_whole_scan(next + 1, &period) && period
+               ? ceil((double)quota / (double)period)
+               : INFINITY;
+}
+
 unsigned qv_options_jobs(const struct qv_options *options)
 {
     if (options->jobs.given)
         return (unsigned)options->jobs.whole;
     cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : MOST_JOBS;
+    return (unsigned)qv_clamp(cores_of_quota(), 1, count);
 }

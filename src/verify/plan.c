@@ -124,9 +124,23 @@ static bool read_samples(struct qv_plan *plan, const struct qv_held_samples *hel
                               &plan->row_count, error);
 }
 
+/* A proof about ideal reals covers the file's own box, but a counterexample must fit the port. */
+static bool round_witness(struct qv_plan *plan, struct qv_box *box)
+{
+    enum qv_type type = plan->units.port.type;
+    double *lower = QV_NEW(&plan->arena, double, plan->units.size);
+    double *upper = QV_NEW(&plan->arena, double, plan->units.size);
+    for (size_t i = 0; lower && upper && i < plan->units.size; i++) {
+        upper[i] = qv_float_floor(type, box->upper[i]);
+        lower[i] = qv_min(qv_float_ceiling(type, box->lower[i]), upper[i]);
+    }
+    *box = (struct qv_box){lower, upper};
+    return lower && upper;
+}
+
 static bool read_vnnlib(struct qv_plan *plan, struct qv_error *error)
 {
-    static const char *const others[] = {"inputs", "labels", "select", "eps", "assert", "ties"};
+    static const char *const others[] = {"inputs", "labels", "select", "eps", "assert"};
     static const char *const of_samples[] = {"scale", "mean", "std", "layout"};
     if (!refuse_given(plan, others, QV_COUNT(others),
                       "cannot go with --vnnlib, whose file holds the whole question", error) ||
@@ -147,8 +161,13 @@ static bool read_vnnlib(struct qv_plan *plan, struct qv_error *error)
     }
     if (!qv_vnnlib_read(plan->options->vnnlib.text, &model, &plan->vnnlib, error))
         return false;
-    for (size_t p = 0; p < plan->vnnlib.part_count; p++)
-        plan->vnnlib.parts[p].property.logits = plan->property.logits;
+    for (size_t p = 0; p < plan->vnnlib.part_count; p++) {
+        struct qv_vnnlib_part *part = &plan->vnnlib.parts[p];
+        part->property.logits = plan->property.logits;
+        if (model.input_type == QV_FLOAT64 && units->port.type == QV_FLOAT32 &&
+            !round_witness(plan, &part->witness))
+            return qv_fail_memory(error);
+    }
     return true;
 }
 
@@ -196,34 +215,36 @@ static bool read_property(struct qv_plan *plan, struct qv_error *error)
     return true;
 }
 
-/* Without --eps a radius search may go as far as the range in force, or else as the samples do. */
+/* The width of the range in force, or without one of the samples' own values. */
+static double natural_width(const struct qv_plan *plan, enum qv_unit unit, struct qv_sample *sample)
+{
+    const struct qv_units *units = &plan->units;
+    struct qv_range range = qv_units_range_in(units, unit);
+    if (range.upper - range.lower <= 0x1p24)
+        return range.upper - range.lower;
+    struct qv_range hull = qv_range_cover(qv_inputs_hull(&plan->inputs, sample), 0);
+    double width = hull.upper > hull.lower ? hull.upper - hull.lower : 1;
+    struct qv_radius radius = units->quantised
+                                  ? (struct qv_radius){width, QV_UNIT_LSB}
+                                  : (struct qv_radius){width * units->std[0], QV_UNIT_REAL};
+    width = qv_units_radius_in(units, radius, unit);
+    return unit == QV_UNIT_LSB ? ceil(width) : width;
+}
+
+/* A carried --eps is a question for verify, and only lends its unit. */
 static bool choose_largest_radius(struct qv_plan *plan, struct qv_sample *sample,
                                   struct qv_error *error)
 {
     struct qv_units *units = &plan->units;
-    if (units->radius_count > 1 && !plan->options->eps.carried)
-        return qv_fail(error, "--eps: give one value, the largest radius to try");
-    if (units->radius_count && !plan->options->eps.carried)
-        return true;
-    enum qv_unit unit = qv_units_of(plan->options->eps.text, &units->port);
-    struct qv_range range = qv_units_range_in(units, unit);
-    double width = range.upper - range.lower;
-    if (!(width <= 0x1p24)) {
-        struct qv_range hull = qv_inputs_hull(&plan->inputs, sample);
-        width = qv_max(hull.upper - hull.lower, qv_range_magnitude(hull));
-        width = width > 0 ? width : 1;
-        struct qv_radius steps = {width / units->step, QV_UNIT_LSB};
-        width = units->quantised
-                    ? qv_units_radius_in(units, (struct qv_radius){width, QV_UNIT_LSB}, unit)
-                : unit == QV_UNIT_LSB ? ceil(steps.value)
-                                      : width * units->std[0];
-    }
+    const struct qv_option *eps = &plan->options->eps;
+    if (eps->given && !eps->carried)
+        return units->radius_count == 1 ||
+               qv_fail(error, "--eps: give one value, the largest radius to try");
+    enum qv_unit unit = qv_units_of(eps->text, &units->port);
+    struct qv_radius largest = {natural_width(plan, unit, sample), unit};
     units->radius_count = 1;
-    units->radii = QV_NEW(&plan->arena, struct qv_radius, 1);
-    if (!units->radii)
-        return qv_fail_memory(error);
-    units->radii[0] = (struct qv_radius){width, unit};
-    return true;
+    units->radii = qv_arena_copy(&plan->arena, &largest, 1, sizeof largest);
+    return units->radii || qv_fail_memory(error);
 }
 
 /* Covers the inputs of every query that any selection of rows could make. */
@@ -322,6 +343,30 @@ static bool read_search(struct qv_plan *plan, struct qv_error *error)
                           "write; the most that it offers is --trust sound");
 }
 
+/* A float input takes any value, but samples that drown its quantiser were not scaled for it. */
+static struct qv_range plausible_floats(const struct qv_plan *plan)
+{
+    enum { LEAST_STEPS = 127, WIDTHS = 8 };
+    const struct qv_graph *graph = qv_plan_graph(plan);
+    const struct qv_units *units = &plan->units;
+    if (plan->purpose < QV_PURPOSE_VERIFY || units->source != QV_RANGE_TYPE ||
+        units->port.scale <= 0 || graph->count < 2 || graph->nodes[1].kind != QV_MAP ||
+        graph->nodes[1].map.tables->pieces < LEAST_STEPS)
+        return plan->inputs.plausible;
+    double reach = (WIDTHS + 1) * (double)graph->nodes[1].map.tables->pieces * units->step;
+    return (struct qv_range){-reach, reach};
+}
+
+static bool check_samples(struct qv_plan *plan, struct qv_sample *sample, struct qv_error *error)
+{
+    if (!plan->units.quantised)
+        plan->inputs.plausible = plausible_floats(plan);
+    for (size_t r = 0; r < plan->row_count && !qv_inputs_plain(&plan->inputs); r++)
+        if (!qv_inputs_check(&plan->inputs, plan->rows[r], sample, error))
+            return false;
+    return true;
+}
+
 static bool prepare(struct qv_plan *plan, const struct qv_options *user,
                     const struct qv_held_samples *held, struct qv_error *error)
 {
@@ -342,9 +387,8 @@ static bool prepare(struct qv_plan *plan, const struct qv_options *user,
     if (options->vnnlib.text ? !read_vnnlib(plan, error)
                              : !read_samples(plan, held, error) || !read_property(plan, error))
         return false;
-    for (size_t r = 0; r < plan->row_count && !qv_inputs_plain(&plan->inputs); r++)
-        if (!qv_inputs_check(&plan->inputs, plan->rows[r], &sample, error))
-            return false;
+    if (!check_samples(plan, &sample, error))
+        return false;
     if (plan->purpose == QV_PURPOSE_RADIUS && !choose_largest_radius(plan, &sample, error))
         return false;
     return reread_with_range(plan, &sample, error) && deploy(plan, &sample, error) &&

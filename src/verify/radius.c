@@ -44,7 +44,7 @@ static double between(const struct hunt *hunt, double lower, double upper)
     }
     double middle = lower / 2 + upper / 2;
     if (hunt->whole)
-        return upper - lower > 1 ? floor(middle) : NAN;
+        return upper > floor(lower) + 1 ? qv_max(floor(middle), floor(lower) + 1) : NAN;
     return upper - lower > qv_max(upper * PRECISION, largest * FINEST) ? middle : NAN;
 }
 

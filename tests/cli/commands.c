@@ -119,4 +119,8 @@ Test(commands, radius_closes_in_on_a_real_value)
     query =
         query_at(run_json("radius", "quantised.qnn", "--inputs", "real.npy", "--eps", "50lsb"), 0);
     expect_radii(query, "verified", 0, 1);
+    query = query_at(run_json("radius", "float.qnn", "--inputs", "pixels.npy", "--integer-inputs",
+                              "--eps", "5.5real"),
+                     0);
+    expect_radii(query, "verified", 4, 5);
 }

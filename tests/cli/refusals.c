@@ -74,6 +74,10 @@ Test(refusals, sample_types)
                    "1");
     assert_refused("not a whole number", "float.qnn", "--inputs", "real.npy", "--integer-inputs",
                    "--eps", "1");
+    write_rows("unscaled.npy", QV_FLOAT32, 1, (double[]){5000, 0});
+    assert_refused("far outside", "quantised.qnn", "--inputs", "unscaled.npy", "--eps", "0");
+    expect_verdicts("v", "quantised.qnn", "--inputs", "unscaled.npy", "--eps", "0", "--range",
+                    "0:5000");
     assert_refused("taken as they are", DUELS, "--eps", "1", "--mean", "0.5");
     assert_refused("--std", "float.qnn", "--inputs", "real.npy", "--eps", "0", "--std", "0");
     assert_refused("--scale", "float.qnn", "--inputs", "real.npy", "--eps", "0", "--scale", "0");
