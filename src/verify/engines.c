@@ -1,6 +1,7 @@
 #include "verify/engines.h"
 
 #include "attack/attack.h"
+#include "attack/enumerate.h"
 #include "base/clock.h"
 #include "bound/deeppoly.h"
 
@@ -11,6 +12,7 @@ static const struct qv_engine engines[] = {
     {"interval", qv_query_close_by_ranges, 0, QV_TRUST_SOUND, "interval arithmetic"},
     {"deeppoly", qv_deeppoly_run, 0, QV_TRUST_SOUND, "lines around staircases, substituted back"},
     {"attack", qv_attack_run, 1, QV_TRUST_SOUND, "gradient and local search for a counterexample"},
+    {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
 };
 
 size_t qv_engine_count(void)
