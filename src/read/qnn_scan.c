@@ -43,6 +43,9 @@ struct qv_scanner qv_scan_start(struct qv_bytes bytes, struct qv_arena *arena,
     const char *text = bytes.size ? (const char *)bytes.data : "";
     struct qv_scanner scanner = {
         .end = text + bytes.size, .line = 1, .error = error, .arena = arena};
+    scanner.last_word = scanner.end;
+    while (scanner.last_word > text && !ends_token(&scanner, scanner.last_word - 1))
+        scanner.last_word--;
     bool marked = bytes.size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0;
     advance(&scanner, marked ? text + 3 : text);
     return scanner;
@@ -228,15 +231,22 @@ bool qv_scan_at_number(const struct qv_scanner *scanner)
     return (c >= '0' && c <= '9') || c == '-' || c == '+' || c == '.';
 }
 
+/* No zero byte need follow the text, so a number must start before a blank that will stop it. A
+ * whole file ends in a word. */
+static const char *parse_number(const struct qv_scanner *scanner, double *value)
+{
+    return scanner->at < scanner->last_word ? qv_qnn_number_parse(scanner->at, value) : NULL;
+}
+
 double qv_scan_number(struct qv_scanner *scanner)
 {
     double value = 0;
-    const char *stop = qv_decimal_parse(scanner->at, scanner->end, &value);
+    const char *stop = parse_number(scanner, &value);
     if (stop && ends_token(scanner, stop) && isfinite(value)) {
         advance(scanner, stop);
         return value;
     }
-    qv_scan_expected(scanner, stop && stop < scanner->end && (*stop == ',' || *stop == ';')
+    qv_scan_expected(scanner, stop && (*stop == ',' || *stop == ';')
                                   ? "numbers with a decimal point and only blanks between them"
                                   : "a finite number");
     return 0;
@@ -292,8 +302,8 @@ size_t qv_scan_pairs(struct qv_scanner *scanner)
     for (size_t line = scanner->line; scanner->line == line && scanner->at < scanner->end;
          pairs++) {
         double first = 0;
-        const char *colon = qv_decimal_parse(scanner->at, scanner->end, &first);
-        if (!colon || colon == scanner->end || *colon != ':' || ends_token(scanner, colon + 1)) {
+        const char *colon = parse_number(scanner, &first);
+        if (!colon || *colon != ':' || ends_token(scanner, colon + 1)) {
             qv_scan_expected(scanner, "element:weight, or 'none' for an empty row");
             break;
         }

@@ -14,9 +14,10 @@ struct qv_word {
 };
 
 struct qv_scanner {
-    const char *at, *end; /* from the next token on */
-    size_t line;          /* of the next token */
-    size_t taken_line;    /* of the one before */
+    const char *at, *end;  /* from the next token on */
+    const char *last_word; /* just after the last blank */
+    size_t line;           /* of the next token */
+    size_t taken_line;     /* of the one before */
     struct qv_error *error;
     struct qv_arena *arena; /* for all that is handed out */
 

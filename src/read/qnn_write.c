@@ -23,9 +23,9 @@ static void put(struct writer *writer, const char *text)
 
 static void put_decimal(struct writer *writer, const char *before, double value)
 {
-    char text[QV_DECIMAL_ROOM] = "";
+    char text[QV_QNN_NUMBER_ROOM] = "";
     if (isfinite(value))
-        qv_decimal_format(value, text);
+        qv_qnn_number_format(value, text);
     else
         qv_fail(writer->error, "the model holds %g, and a .qnn holds finite numbers only", value);
     put(writer, before);

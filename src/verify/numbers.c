@@ -1,13 +1,16 @@
 #include "verify/numbers.h"
 
-#include "read/qnn_number.h"
+#include "read/decimal.h"
 
 #include <math.h>
 #include <string.h>
 
 static const char *scan_decimal(const char *text, double *number)
 {
-    const char *end = qv_decimal_parse(text, text + strcspn(text, ","), number);
+    struct qv_decimal decimal;
+    const char *end = qv_decimal_scan(text, false, &decimal);
+    if (end)
+        *number = qv_decimal_value(&decimal);
     return end && isfinite(*number) ? end : NULL;
 }
 

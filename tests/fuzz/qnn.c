@@ -1,4 +1,4 @@
-/* Sources: src/base/{arena,error,type}.c src/ir/?*.c src/read/qnn*.c
+/* Sources: src/base/{arena,error,type}.c src/ir/?*.c src/read/{decimal,qnn*}.c
  * Seeds: tests/data/qnn/?*.qnn
  */
 #include "read/qnn.h"
@@ -66,8 +66,8 @@ static bool has_huge_sum(struct qv_bytes bytes)
         double size;
         if (!qv_scan_accept(&scanner, "integer") && !qv_scan_accept(&scanner, "real"))
             qv_scan_word(&scanner);
-        else if (qv_decimal_parse(scanner.at, scanner.end, &size) && size > MOST_PRODUCTS &&
-                 size <= QV_MOST_ELEMENTS)
+        else if (scanner.at < scanner.last_word && qv_qnn_number_parse(scanner.at, &size) &&
+                 size > MOST_PRODUCTS && size <= QV_MOST_ELEMENTS)
             return true;
     }
     return false;

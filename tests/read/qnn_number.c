@@ -12,7 +12,7 @@
 static bool parses(const char *text, double *value)
 {
     const char *end = text + strlen(text);
-    return qv_decimal_parse(text, end, value) == end;
+    return qv_qnn_number_parse(text, value) == end;
 }
 
 Test(qnn_number, spellings)
@@ -40,9 +40,9 @@ Test(qnn_number, spellings)
         {DBL_TRUE_MIN, "5e-324"},
     };
     for (size_t k = 0; k < QV_COUNT(cases); k++) {
-        char text[QV_DECIMAL_ROOM];
+        char text[QV_QNN_NUMBER_ROOM];
         double value;
-        qv_decimal_format(cases[k].value, text);
+        qv_qnn_number_format(cases[k].value, text);
         cr_assert_str_eq(text, cases[k].text);
         cr_assert(parses(text, &value) && value == cases[k].value, "%s", text);
     }
@@ -58,11 +58,11 @@ Test(qnn_number, any_bits_come_back)
             float narrow;
         } drawn = {qv_random_bits(&random)};
         double value = round % 2 ? drawn.wide : drawn.narrow;
-        char text[QV_DECIMAL_ROOM];
+        char text[QV_QNN_NUMBER_ROOM];
         double back;
         if (!isfinite(value))
             continue;
-        qv_decimal_format(value, text);
+        qv_qnn_number_format(value, text);
         if (!parses(text, &back) || back != value)
             cr_assert_fail("%a is written %s", value, text);
     }
