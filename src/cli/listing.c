@@ -20,7 +20,7 @@ bool qv_listing_start(struct qv_listing *listing, const struct qv_plan *plan, FI
         qv_arena_take(&listing->arena, plan->units.radius_count, sizeof *listing->by_radius);
     if (stream && searches_radii(listing))
         fprintf(stream, "\n%6s %5s %11s %11s  %-13s %8s\n", "row", "label", "proved", "broken",
-                "verdict", "seconds");
+                "radius", "seconds");
     else if (stream)
         fprintf(stream, "\n%6s %5s %9s  %-13s %-9s %-20s %8s\n", "row", "label", "eps", "verdict",
                 "engine", "margin", "seconds");
@@ -54,6 +54,9 @@ static void print_row(const struct qv_listing *listing, const struct qv_result *
     fprintf(stream, "%6zu %5s ", result->row,
             qv_numeral(result->label == QV_NO_LABEL ? NAN : (double)result->label, 0).text);
     if (searches_radii(listing)) {
+        verdict = result->outcome == QV_OUTCOME_VERIFIED  ? "found"
+                  : result->outcome == QV_OUTCOME_UNKNOWN ? "bounded"
+                                                          : verdict;
         fprintf(stream, "%11s %11s  %-13s", qv_numeral(result->proved, 5).text,
                 qv_numeral(result->broken, 5).text, verdict);
     } else {

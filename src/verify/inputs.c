@@ -118,6 +118,23 @@ static struct qv_range plausible(const struct qv_units *units)
                              qv_units_normal(units, type.upper + slack)};
 }
 
+QV_INLINE double normal_of(double raw, struct qv_fraction scale, double mean, double std)
+{
+    return (raw * scale.above / scale.below - mean) / std;
+}
+
+static void tabulate_pixels(struct qv_inputs *inputs)
+{
+    const struct qv_units *units = inputs->units;
+    inputs->tabulated =
+        units->quantised && !inputs->ready && inputs->samples.values.type == QV_UINT8;
+    for (size_t i = 1; i < units->size; i++)
+        inputs->tabulated &= units->mean[i] == units->mean[0] && units->std[i] == units->std[0];
+    for (int pixel = 0; inputs->tabulated && pixel <= UINT8_MAX; pixel++)
+        inputs->of_pixel[pixel] =
+            qv_units_input(units, normal_of(pixel, units->scale, units->mean[0], units->std[0]));
+}
+
 bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_units *units,
                     const struct qv_options *options, struct qv_error *error)
 {
@@ -127,8 +144,10 @@ bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_
         return false;
     }
     inputs->count = inputs->samples.values.shape.axis[0];
-    return (settle_axes(inputs, options, error) && settle_type(inputs, options, error)) ||
-           qv_fail_in(error, "%s", path);
+    if (!settle_axes(inputs, options, error) || !settle_type(inputs, options, error))
+        return qv_fail_in(error, "%s", path);
+    tabulate_pixels(inputs);
+    return true;
 }
 
 void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, const char *name,
@@ -157,7 +176,7 @@ QV_VECTORISED static void normalise(const struct qv_units *units, const double *
     const double *std = units->std;
 #pragma omp simd
     for (size_t i = 0; i < units->size; i++)
-        normal[i] = (raw[i] * scale.above / scale.below - mean[i]) / std[i];
+        normal[i] = normal_of(raw[i], scale, mean[i], std[i]);
 }
 
 QV_VECTORISED static void round_floats(const double *normal, size_t size, bool float32,
@@ -196,7 +215,8 @@ void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample
     if (!units->quantised)
         round_floats(sample->normal, size, units->port.type == QV_FLOAT32, sample->input);
     for (size_t i = 0; units->quantised && !inputs->ready && i < size; i++)
-        sample->input[i] = qv_units_input(units, sample->normal[i]);
+        sample->input[i] = inputs->tabulated ? inputs->of_pixel[(int)sample->input[i]]
+                                             : qv_units_input(units, sample->normal[i]);
 }
 
 /* The values that must be whole numbers, or NULL. Only a quantiser may round a sample. */

@@ -17,6 +17,10 @@ struct qv_inputs {
 
     /* If not 0, each sample is a matrix with this many columns, to be transposed. */
     size_t columns;
+
+    /* Where pixels pass through the quantiser alike in every channel: the input for each. */
+    bool tabulated;
+    double of_pixel[UINT8_MAX + 1];
 };
 
 /* Reads a file, and settles how its types and axes meet the model's. */
