@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""What the program costs around its engines: start-up, each query, memory and the time limit."""
+
+import statistics
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import common
+
+STARTS = 30
+LIMIT = 1  # seconds
+TINY = ["kws_ref_model", "pretrainedResnet_quant", "str_ww_ref_model", "vww_96_int8"]
+TINY += ["micro_speech_quantized", "person_detect"]
+
+
+def start_up() -> list[list[object]]:
+    """From process start to exit, beside a program that does nothing."""
+    model = common.ROOT / "models/model.qnn"
+    commands = {
+        "`true`": ["true"],
+        "one query at eps 0": [common.program(), model, "--select", 0, "--eps", 0],
+    }
+    rows: list[list[object]] = []
+    for name, command in commands.items():
+        runs = [common.measure(command) for _ in range(STARTS)]
+        clock = statistics.median(run.seconds for run in runs)
+        cpu = statistics.median(run.cpu_seconds for run in runs)
+        rows.append([name, 1e3 * clock, 1e3 * cpu])
+    return rows
+
+
+def overhead() -> list[list[object]]:
+    """Queries that intervals settle on a network of two inputs, so that little else is measured."""
+    rows: list[list[object]] = []
+    with TemporaryDirectory() as folder:
+        model, samples = Path(folder, "model.qnn"), Path(folder, "x.csv")
+        model.write_text("qnn 1\ninput x int8 shape 2\noutput x int8\nend\n")
+        samples.write_text("100,0\n" * 10_000)
+        for radii in (2, 20):
+            eps = ",".join(map(str, range(radii)))
+            words = [model, "--inputs", samples, "--eps", eps, "--jobs", 1]
+            table, records = common.run(*words), common.run_json(*words)
+            count = records.summary["verified"]
+            costs = [1e6 * run.cpu_seconds / count for run in (table, records)]
+            rows.append([f"{count:,}", *costs])
+    return rows
+
+
+def limits() -> list[list[object]]:
+    rows: list[list[object]] = []
+    for name in TINY:
+        model, samples = (common.corpus("tflite", name + end) for end in (".tflite", ".x.npy"))
+        words = [model, "--inputs", samples, "--select", 0, "--eps", 1, "--jobs", 1]
+        run = common.run_json(*words, "--timeout", LIMIT)
+        query = run.queries[0]
+        rows.append([name, query["verdict"], float(query["seconds"]), run.seconds, run.peak_mib])
+    return rows
+
+
+def main() -> None:
+    print(common.hardware(), end="\n\n")
+    print(common.table(["command", "ms on the clock", "CPU ms"], start_up()), end="\n\n")
+    header = ["queries", "CPU µs each, as a table", "CPU µs each, as JSON"]
+    print(common.table(header, overhead()), end="\n\n")
+    header = [f"eps 1, limit {LIMIT} s", "verdict", "query s", "process s", "peak MiB"]
+    print(common.table(header, limits()))
+
+
+if __name__ == "__main__":
+    main()
