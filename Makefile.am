@@ -36,6 +36,7 @@ tests_unit_LDADD = libcore.la $(CRITERION_LIBS)
 include src/base/files.am
 include src/ir/files.am
 include src/read/files.am
+include src/read/onnx/files.am
 include src/run/files.am
 include src/cut/files.am
 include src/attack/files.am

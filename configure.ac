@@ -20,6 +20,13 @@ AC_CHECK_LIB([cadical], [ccadical_init], [AC_SUBST([CADICAL_LIBS], ["-lcadical -
 PKG_CHECK_MODULES([CRITERION], [criterion], [],
     [AC_MSG_WARN([Criterion is missing, so "make check" will not build])])
 
+AC_PATH_PROG([PROTOC_C], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
+AC_ARG_VAR([ONNX_PROTO_DIR], [the folder that holds onnx.proto])
+: "${ONNX_PROTO_DIR:=/usr/include/onnx}"
+AS_IF([test ! -r "$ONNX_PROTO_DIR/onnx.proto"],
+    [AC_MSG_ERROR([onnx.proto is missing (Debian: libonnx-dev); ONNX_PROTO_DIR names its folder])])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
 AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])

@@ -1,5 +1,6 @@
 #include "read/model.h"
 
+#include "read/onnx.h"
 #include "read/qnn.h"
 #include "read/tflite.h"
 
@@ -14,6 +15,7 @@ static const struct format {
 } formats[] = {
     {"qnn", qv_qnn_recognise, qv_qnn_read},
     {"tflite", qv_tflite_matches, qv_tflite_read},
+    {"onnx", qv_onnx_recognise, qv_onnx_read},
 };
 
 static void take_digest(struct qv_bytes bytes, struct qv_model *model)

@@ -1,0 +1,122 @@
+/* Operators that are read on constants alone, as exporters use them to work out shapes. */
+#include "read/onnx/reader.h"
+
+#include <string.h>
+
+bool qv_onnx_constant_node(struct reader *reader, struct value *value, int variant)
+{
+    (void)variant;
+    if (reader->node->n_attribute != 1)
+        return refuse(reader, "it needs exactly one value");
+    const Onnx__AttributeProto *given = reader->node->attribute[0];
+    if (!strcmp(given->name, "value"))
+        return given->t ? qv_onnx_tensor(reader, given->t, value)
+                        : refuse(reader, "its value is not a tensor");
+    bool whole = strstr(given->name, "int") != NULL;
+    struct qv_shape shape = {given->name[strlen(given->name) - 1] == 's',
+                             {whole ? given->n_ints : given->n_floats}};
+    double *data = qv_onnx_constant(reader, whole ? TYPE_INT64 : TYPE_FLOAT, &shape, value);
+    for (size_t i = 0; data && i < value->size; i++)
+        if (whole)
+            data[i] = (double)(shape.rank ? given->ints[i] : given->i);
+        else
+            data[i] = shape.rank ? given->floats[i] : given->f;
+    return data != NULL;
+}
+
+static size_t clamped_axis(int64_t axis, size_t rank)
+{
+    return (size_t)qv_clamp((double)(axis < 0 ? axis + (int64_t)rank : axis), 0, (double)rank);
+}
+
+bool qv_onnx_shape(struct reader *reader, struct value *value, int variant)
+{
+    (void)variant;
+    struct qv_shape of = value->shape;
+    size_t start = clamped_axis(qv_onnx_int(reader, "start", 0), of.rank);
+    size_t end = clamped_axis(qv_onnx_int(reader, "end", QV_MOST_AXES), of.rank);
+    struct qv_shape shape = {1, {end > start ? end - start : 0}};
+    double *data = qv_onnx_constant(reader, TYPE_INT64, &shape, value);
+    for (size_t i = 0; data && i < value->size; i++)
+        data[i] = (double)of.axis[start + i];
+    return data != NULL;
+}
+
+bool qv_onnx_constant_of_shape(struct reader *reader, struct value *value, int variant)
+{
+    (void)variant;
+    static const double zero = 0;
+    const Onnx__AttributeProto *given = qv_onnx_attribute(reader, "value");
+    struct integers sizes;
+    struct qv_shape shape;
+    *value = qv_onnx_scalar(&zero);
+    if (given && given->t && !qv_onnx_tensor(reader, given->t, value))
+        return false;
+    if (value->size != 1)
+        return refuse(reader, "its value must be one number");
+    value->shape.rank = 0;
+    return qv_onnx_integers(reader, NULL, 0, &sizes) &&
+           qv_onnx_shape_from(reader, &sizes, &shape) && qv_onnx_stretch(reader, value, &shape);
+}
+
+/* Reads all the inputs as constants of one shape, and makes room for a result. */
+static double *operands(struct reader *reader, struct value *operand, size_t count,
+                        struct value *result)
+{
+    struct qv_shape shape = {0};
+    for (size_t k = 0; k < count; k++)
+        if (!qv_onnx_constant_input(reader, k, &operand[k]) ||
+            !qv_onnx_broadcast(&reader->lowering, &shape, &operand[k].shape, &shape))
+            return NULL;
+    for (size_t k = 0; k < count; k++)
+        if (!qv_onnx_stretch(reader, &operand[k], &shape))
+            return NULL;
+    return qv_onnx_constant(reader, operand->type, &shape, result);
+}
+
+static double fold(enum folded kind, double a, double b)
+{
+    switch (kind) {
+    case FOLDED_POWER:
+        return b == 0.5 ? sqrt(a) : pow(a, b);
+    case FOLDED_ROOT:
+        return sqrt(a);
+    case FOLDED_RECIPROCAL:
+        return 1 / a;
+    default:
+        return a == b;
+    }
+}
+
+bool qv_onnx_folded(struct reader *reader, struct value *value, int variant)
+{
+    struct value operand[2];
+    size_t count = variant == FOLDED_POWER || variant == FOLDED_EQUAL ? 2 : 1;
+    double *data = operands(reader, operand, count, value);
+    if (!data || !qv_onnx_spend(&reader->lowering, 8 * (double)value->size))
+        return false;
+    if (variant == FOLDED_EQUAL)
+        value->type = TYPE_BOOL;
+    else if (!type_float(value->type))
+        return refuse(reader, "it is supported on floats, not on integer tensors");
+    for (size_t i = 0; i < value->size; i++) {
+        data[i] = fold(variant, operand[0].data[i], operand[count - 1].data[i]);
+        data[i] = value->type == TYPE_FLOAT && !reader->lowering.ideal ? (float)data[i] : data[i];
+    }
+    return true;
+}
+
+bool qv_onnx_where(struct reader *reader, struct value *value, int variant)
+{
+    (void)variant;
+    struct value operand[3];
+    double *data = operands(reader, operand, 3, value);
+    if (!data)
+        return false;
+    if (operand[1].type != operand[2].type)
+        return refuse(reader, "its operands differ in type");
+    value->type = operand[1].type;
+    for (size_t i = 0; i < value->size; i++)
+        data[i] = operand[operand[0].data[i] != 0 ? 1 : 2].data[i];
+    return true;
+}
