@@ -244,7 +244,6 @@ static bool same_table(const void *items, size_t a, size_t b)
     return qv_table_same(&tables[a], &tables[b]);
 }
 
-/* No width is given to the accumulator: it is as wide as it has to be. */
 static bool add_sum(struct qv_requantiser *work, const struct stage *stage, struct qv_view *view)
 {
     size_t size = stage->first->size;
@@ -258,6 +257,7 @@ static bool add_sum(struct qv_requantiser *work, const struct stage *stage, stru
     node.affine =
         (struct qv_affine){.term_count = stage->first->affine.term_count,
                            .terms = stage->sum.terms,
+                           .bits = stage->integer ? stage->first->affine.bits : 0,
                            .period = period > 1 || bias[0] != 0 ? period : 0,
                            .bias = qv_arena_copy(&work->graph->arena, bias, period, sizeof *bias)};
     return qv_stage_add(work, node, view->scale != 0 ? stage->last : stage->first, view);

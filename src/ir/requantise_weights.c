@@ -3,6 +3,7 @@
 #include "base/vector.h"
 #include "ir/requantise.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { CLIP_CHOICES = 32 };
@@ -29,6 +30,7 @@ static size_t greatest_divisor(size_t a, size_t b)
 
 size_t qv_common_period(size_t a, size_t b)
 {
+    assert(a > 0 && b > 0);
     return a / greatest_divisor(a, b) * b;
 }
 
@@ -171,19 +173,20 @@ static struct qv_term rescaled_term(const struct qv_sum_job *job, const struct q
                                     size_t channels, struct qv_arena *kept)
 {
     size_t size = job->node->size;
+    assert(channels > 0);
     struct qv_view view = job->views[old->source];
     struct qv_term term = qv_term_copy(old, size, kept);
-    if (qv_term_is_each(old) && old->filters % channels) {
+    bool each = qv_term_is_each(old);
+    if (each) {
         size_t period = qv_common_period(old->filters, channels);
         term = qv_term_each(0, size, period, QV_NEW(kept, double, period));
         term.trained = old->trained;
     }
     if (qv_arena_failed(kept))
         return term;
-    size_t old_count = qv_term_weight_count(old, size);
     size_t count = qv_term_weight_count(&term, size);
     for (size_t k = 0; k < count; k++)
-        ((double *)term.weight)[k] = old->weight[k < old_count ? k : k % old_count] * view.scale;
+        ((double *)term.weight)[k] = old->weight[each ? k % old->filters : k] * view.scale;
     term.source = view.id;
     term.zero = (old->zero - view.offset) / view.scale;
     return term;
@@ -309,20 +312,19 @@ static bool round_weights(const struct qv_sum_job *job, struct qv_new_sum *sum,
     return true;
 }
 
-/* One term keeps its very weights, as the unit takes up the scale of its source. */
+/* A lone integer term keeps its very weights, as the unit takes up the scale of its source. */
 static void keep_weights(const struct qv_sum_job *job, struct qv_new_sum *sum)
 {
     const struct qv_affine *affine = &job->node->affine;
-    double unit = affine->term_count == 1 ? job->views[affine->terms->source].scale : 1;
+    bool lone = job->integer && affine->term_count == 1;
+    double unit = lone ? job->views[affine->terms->source].scale : 1;
     for (size_t c = 0; c < sum->period; c++)
         sum->unit[c] = unit;
     for (size_t t = 0; t < affine->term_count; t++) {
         double *weight = (double *)sum->terms[t].weight;
         size_t count = qv_term_weight_count(&sum->terms[t], job->node->size);
         for (size_t k = 0; k < count; k++)
-            weight[k] = affine->term_count == 1 ? affine->terms->weight[k]
-                        : job->integer          ? nearbyint(weight[k])
-                                                : (float)weight[k];
+            weight[k] = job->integer ? nearbyint(weight[k] / unit) : (float)weight[k];
     }
 }
 

@@ -43,7 +43,8 @@ static bool read_format(struct qv_bytes bytes, const struct qv_read_options *opt
         take_digest(bytes, model);
         return true;
     }
-    return qv_fail(error, "not a model: expected .qnn, .tflite (or its C array) or .onnx");
+    return qv_fail(error, "not a model: expected .qnn (which starts with 'qnn 1'), .tflite (or its "
+                          "C array) or .onnx");
 }
 
 bool qv_model_parse(struct qv_bytes bytes, const struct qv_read_options *options,

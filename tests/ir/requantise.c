@@ -168,7 +168,8 @@ Test(requantise, a_list_gives_each_layer_its_width)
     check_outline(graph, "ISQSQSQ");
     cr_assert(same_weights(&new[1], &old[1]) &&
               qv_table_same(new[2].map.tables, old[2].map.tables));
-    cr_assert(largest_weight(&new[3]) == 3 && new[4].range.lower == 0 && new[4].range.upper == 7);
+    cr_assert(largest_weight(&new[3]) == 3 && new[3].affine.bits == 32 && new[4].range.lower == 0 &&
+              new[4].range.upper == 7);
     cr_assert(same_weights(&new[5], &old[5]) && new[6].range.lower == -128 &&
               new[6].range.upper == 127 && new[6].scale == old[6].scale);
     check_refused(model.graph, "8,4", "lists 2 widths and the model has 3 layers");
@@ -180,7 +181,7 @@ Test(requantise, a_list_gives_each_layer_its_width)
 Test(requantise, sums_are_integer_where_both_sides_are)
 {
     static const char *const cases[][2] = {
-        {"8", "IRQSQST"}, {"f,8,8", "IRTRQST"}, {"8,f,8", "IRQRTRT"}, {"8,8,f", "IRQSQRT"}};
+        {"8", "IRQSQST"}, {"f,8,8", "IRTRQST"}, {"8,f,8", "IRQRTRT"}, {"8,8,f", "IRQSQR"}};
     struct qv_model model = model_from_file(SOURCE_DIR "/models/ablation/relu.qnn");
     struct inputs inputs = inputs_of(model.graph, &model.samples, INPUTS);
     for (size_t k = 0; k < QV_COUNT(cases); k++) {
@@ -236,6 +237,28 @@ Test(requantise, residual_sums_padding_and_tables_stay_close)
     cr_assert_lt(distortion(model.graph, graph, random_inputs(model.graph, 12)), 0.15);
     check_result(model.graph, graph, "7");
     qv_graph_free(graph);
+    qv_model_release(&model);
+}
+
+Test(requantise, a_branching_float_network_converges_with_the_width)
+{
+    static const struct {
+        const char *bits;
+        double most_change;
+    } cases[] = {
+        {"16", 0.0005}, {"12", 0.005}, {"8", 0.08}, {"12,f,12,12", 0.005}, {"f,12,f,12", 0.005}};
+    struct qv_model model = model_from_file(SOURCE_DIR "/tests/data/qnn/branches.qnn");
+    struct inputs inputs = random_inputs(model.graph, 9);
+    calibrate(model.graph, inputs);
+    for (size_t k = 0; k < QV_COUNT(cases); k++) {
+        struct qv_graph *graph = narrowed(model.graph, cases[k].bits);
+        double change = distortion(model.graph, graph, inputs);
+        cr_expect_lt(change, cases[k].most_change, "%s changes by %g", cases[k].bits, change);
+        check_result(model.graph, graph, cases[k].bits);
+        if (k == 0)
+            check_outline(graph, "IQSTMSQSQSQSQST");
+        qv_graph_free(graph);
+    }
     qv_model_release(&model);
 }
 
