@@ -4,7 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src $(DEPS_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math \
 	-fno-semantic-interposition -fopenmp-simd $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
-AM_CXXFLAGS = -std=c++14 $(WARNINGS)
+AM_CXXFLAGS = -std=gnu++14 $(CBC_CFLAGS) $(WARNINGS)
 
 bin_PROGRAMS =
 BUILT_SOURCES =
@@ -22,7 +22,7 @@ include_HEADERS = include/qverify.h
 lib_LTLIBRARIES = libqverify.la
 libqverify_la_SOURCES =
 nodist_EXTRA_libqverify_la_SOURCES = link_as_cxx.cpp
-libqverify_la_LIBADD = libcore.la
+libqverify_la_LIBADD = libcore.la $(CBC_LIBS)
 libqverify_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^qverify_'
 
 check_PROGRAMS = tests/unit
@@ -31,7 +31,7 @@ tests_unit_SOURCES =
 tests_unit_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tests $(CRITERION_CFLAGS) \
 	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"'
 tests_unit_CFLAGS = $(AM_CFLAGS) -Wno-missing-prototypes
-tests_unit_LDADD = libcore.la $(CRITERION_LIBS)
+tests_unit_LDADD = libcore.la $(CBC_PROGRAM_LIBS) $(CRITERION_LIBS)
 
 include src/base/files.am
 include src/ir/files.am

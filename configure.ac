@@ -15,6 +15,17 @@ LT_INIT([disable-static pic-only])
 
 PKG_CHECK_MODULES([DEPS], [jansson zlib nettle libpng libprotobuf-c libzip gmp])
 PKG_CHECK_MODULES([CBC], [cbc])
+CBC_CFLAGS=$(echo " $CBC_CFLAGS" | sed 's/ -I/ -isystem /g')
+
+# Programs take CBC from its archives where there are any, so that they start without loading it
+# and its BLAS; see src/mip/dense_lu.c.
+CBC_PROGRAM_LIBS="$CBC_LIBS"
+AS_IF([test -f "$($PKG_CONFIG --variable=libdir cbc)/libCbc.a"],
+    [CBC_PROGRAM_LIBS="-Wl,--undefined=dgetrf_ -l:libCbc.a -l:libCgl.a -l:libOsiClp.a -l:libClp.a"
+     CBC_PROGRAM_LIBS="$CBC_PROGRAM_LIBS -l:libOsi.a -l:libCoinUtils.a -lbz2 -lz"])
+CBC_PROGRAM_LIBS="$CBC_PROGRAM_LIBS -lstdc++ -lm"
+AC_SUBST([CBC_PROGRAM_LIBS])
+
 AC_CHECK_LIB([cadical], [ccadical_init], [AC_SUBST([CADICAL_LIBS], ["-lcadical -lstdc++"])],
     [AC_MSG_ERROR([CaDiCaL is missing (Debian: libcadical-dev)])], [-lstdc++ -lm])
 PKG_CHECK_MODULES([CRITERION], [criterion], [],

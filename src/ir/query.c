@@ -29,6 +29,8 @@ struct qv_query *qv_query_new(const struct qv_graph *graph, struct qv_box region
                                .trust = QV_TRUST_SOUND,
                                .least_margin = -INFINITY,
                                .best_margin = INFINITY,
+                               .uncut_bound = NAN,
+                               .root_bound = NAN,
                                .overflowed = QV_NO_NODE};
     struct qv_arena *arena = &query->arena;
     query->values = qv_values_new(graph, arena);

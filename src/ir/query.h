@@ -43,6 +43,10 @@ struct qv_query {
     bool falsified;
     qv_id overflowed; /* a node at which an offered input overflowed, or QV_NO_NODE */
 
+    /* mip's relaxation of the margin before output rounding, without and with its root cuts. NaN
+     * unless it was measured. */
+    double uncut_bound, root_bound;
+
     struct qv_counters counters;
     char reason[160]; /* why the last engine gave up, if not for time */
 

@@ -1,0 +1,333 @@
+/* The one file that sees CBC.
+ *
+ * CBC's C interface and its preprocessing renumber columns and call feasible programs infeasible,
+ * so this drives CbcModel directly. It sets no time limit, since an interrupted Clp also reads as
+ * infeasible. Columns and rows are scaled here by powers of two, once, in place of Clp's scaling at
+ * every node. */
+#include <CbcCompareDepth.hpp>
+#include <CbcEventHandler.hpp>
+#include <CbcModel.hpp>
+#include <CglCutGenerator.hpp>
+#include <OsiClpSolverInterface.hpp>
+
+#include <algorithm>
+#include <vector>
+
+extern "C" {
+#include "mip/solver.h"
+
+/* Present where CBC was linked against OpenBLAS. */
+void openblas_set_num_threads(int) __attribute__((weak));
+}
+
+using Numbers = std::vector<double>;
+
+struct qv_solver {
+    const qv_program *program;
+    qv_counters *counters;
+    OsiClpSolverInterface lp;
+    Numbers unit; /* a program column is this times CBC's */
+    Numbers value, lower, upper, reduced;
+    Numbers factor; /* CBC's row is this times the program's */
+    Numbers prices;
+    qv_relaxation relaxation;
+};
+
+namespace
+{
+
+double power_of_two(double size)
+{
+    return size > 0 ? std::exp2(std::round(std::log2(size))) : 1;
+}
+
+double finite(double bound)
+{
+    return qv_clamp(bound, -COIN_DBL_MAX, COIN_DBL_MAX);
+}
+
+double row_factor(const qv_solver &solver, const qv_rows &rows, int index)
+{
+    double largest = 0;
+    for (int k = 0, at = rows.rows[index].first; k < rows.rows[index].count; k++, at++)
+        largest = qv_max(largest, std::fabs(rows.weight[at] * solver.unit[rows.column[at]]));
+    return 1 / power_of_two(largest);
+}
+
+OsiRowCut scaled_row(const qv_solver &solver, const qv_rows &rows, int index)
+{
+    const qv_constraint &row = rows.rows[index];
+    const int *columns = rows.column + row.first;
+    Numbers weights(rows.weight + row.first, rows.weight + row.first + row.count);
+    double factor = row_factor(solver, rows, index);
+    for (int k = 0; k < row.count; k++)
+        weights[k] *= factor * solver.unit[columns[k]];
+    OsiRowCut cut;
+    cut.setRow(row.count, columns, weights.data(), false);
+    cut.setLb(finite(row.range.lower * factor));
+    cut.setUb(finite(row.range.upper * factor));
+    return cut;
+}
+
+void load(qv_solver &solver)
+{
+    const qv_program &program = *solver.program;
+    Numbers row_lower, row_upper;
+    CoinPackedMatrix matrix(false, 0, 0);
+    matrix.setDimensions(0, program.count);
+    matrix.reserve(program.rows.count, program.rows.entries);
+    for (int c = 0; c < program.count; c++) {
+        qv_range range = program.columns[c].range;
+        bool branched = program.columns[c].domain >= QV_INTEGER;
+        solver.unit[c] = branched ? 1 : power_of_two((range.upper - range.lower) / 4);
+        solver.lower[c] = range.lower / solver.unit[c];
+        solver.upper[c] = range.upper / solver.unit[c];
+    }
+    for (int r = 0; r < program.rows.count; r++) {
+        OsiRowCut row = scaled_row(solver, program.rows, r);
+        solver.factor.push_back(row_factor(solver, program.rows, r));
+        matrix.appendRow(row.row());
+        row_lower.push_back(row.lb());
+        row_upper.push_back(row.ub());
+    }
+    solver.lp.loadProblem(matrix, solver.lower.data(), solver.upper.data(), nullptr,
+                          row_lower.data(), row_upper.data());
+}
+
+void load_costs(qv_solver &solver)
+{
+    for (int c = 0; c < solver.program->count; c++)
+        solver.lp.setObjCoeff(c, solver.program->columns[c].cost * solver.unit[c]);
+}
+
+const qv_relaxation *describe(qv_solver &solver, const OsiSolverInterface &lp)
+{
+    Numbers &prices = solver.prices;
+    prices.assign(lp.getRowPrice(), lp.getRowPrice() + lp.getNumRows());
+    const double *row_lower = lp.getRowLower();
+    const double *row_upper = lp.getRowUpper();
+    double floor = solver.program->offset;
+    for (size_t r = 0; r < prices.size(); r++) {
+        double edge = prices[r] > 0 ? row_lower[r] : row_upper[r];
+        prices[r] = std::fabs(edge) < 1e30 ? prices[r] : 0;
+        floor += prices[r] == 0 ? 0 : prices[r] * edge;
+    }
+    std::fill(solver.reduced.begin(), solver.reduced.end(), 0);
+    if (!prices.empty())
+        lp.getMatrixByCol()->transposeTimes(prices.data(), solver.reduced.data());
+    for (size_t r = 0; r < solver.factor.size(); r++)
+        prices[r] *= solver.factor[r];
+    const double *value = lp.getColSolution();
+    const double *lower = lp.getColLower();
+    const double *upper = lp.getColUpper();
+    double bound = floor;
+    for (int c = 0; c < solver.program->count; c++) {
+        double unit = solver.unit[c];
+        solver.lower[c] = lower[c] * unit;
+        solver.upper[c] = upper[c] * unit;
+        solver.value[c] = qv_clamp(value[c], lower[c], upper[c]) * unit;
+        solver.reduced[c] = solver.program->columns[c].cost - solver.reduced[c] / unit;
+        bound += qv_min(solver.reduced[c] * solver.lower[c], solver.reduced[c] * solver.upper[c]);
+    }
+    solver.relaxation = {solver.value.data(),
+                         solver.lower.data(),
+                         solver.upper.data(),
+                         solver.reduced.data(),
+                         prices.data(),
+                         bound,
+                         false,
+                         0};
+    return &solver.relaxation;
+}
+
+/* No cut is marked global: each rests on its node's bounds, and stays in that node's subtree. */
+struct Generator : CglCutGenerator {
+    qv_solver *solver;
+    const qv_search *search;
+    CbcModel *model;
+
+    Generator(qv_solver *owner, const qv_search *plan, CbcModel *tree)
+        : solver(owner), search(plan), model(tree)
+    {
+    }
+
+    CglCutGenerator *clone() const override
+    {
+        return new Generator(*this);
+    }
+
+    void generateCuts(const OsiSolverInterface &lp, OsiCuts &cuts, const CglTreeInfo info) override
+    {
+        if (lp.getNumCols() != solver->program->count || !lp.isProvenOptimal())
+            return;
+        describe(*solver, lp);
+        solver->relaxation.in_tree = info.inTree;
+        solver->relaxation.round = info.pass;
+        const qv_advice *advice = search->advise(search->context, &solver->relaxation);
+        if (advice->infeasible) {
+            OsiRowCut never;
+            never.setLb(COIN_DBL_MAX);
+            never.setUb(0);
+            cuts.insert(never);
+            return;
+        }
+        for (int r = 0; r < advice->cuts.count; r++)
+            cuts.insert(scaled_row(*solver, advice->cuts, r));
+        narrow(*advice, cuts);
+        rank(*advice);
+    }
+
+    /* CBC branches within the lowest priority number that has a fractional column. Strong branching
+     * gets coarse grades, so that it has a choice. */
+    void rank(const qv_advice &advice) const
+    {
+        double grades = search->strong ? 0.7 : 64;
+        for (int k = 0; k < model->numberObjects(); k++) {
+            OsiObject *object = model->modifiableObject(k);
+            int column = object->columnNumber();
+            bool first = solver->program->columns[column].domain == search->first;
+            double grade = advice.urgency[column] > 1e-30
+                               ? grades * std::log2(advice.urgency[column])
+                               : -100 * grades;
+            object->setPriority((first ? 100000 : 200000) - static_cast<int>(grade));
+        }
+    }
+
+    void narrow(const qv_advice &advice, OsiCuts &cuts) const
+    {
+        CoinPackedVector lower(false), upper(false);
+        for (int c = 0; c < solver->program->count; c++) {
+            if (advice.lower[c] > solver->lower[c])
+                lower.insert(c, advice.lower[c] / solver->unit[c]);
+            if (advice.upper[c] < solver->upper[c])
+                upper.insert(c, advice.upper[c] / solver->unit[c]);
+        }
+        OsiColCut cut;
+        cut.setLbs(lower);
+        cut.setUbs(upper);
+        if (lower.getNumElements() || upper.getNumElements())
+            cuts.insert(cut);
+    }
+};
+
+struct Tally : CbcEventHandler {
+    qv_counters *counters;
+    qv_counters before;
+
+    explicit Tally(qv_counters *shared) : counters(shared), before(*shared)
+    {
+    }
+
+    CbcEventHandler *clone() const override
+    {
+        return new Tally(*this);
+    }
+
+    void count(const CbcModel &model) const
+    {
+        counters->nodes = before.nodes + model.getNodeCount();
+        counters->lp_iterations =
+            before.lp_iterations + model.getIterationCount() + model.numberStrongIterations();
+    }
+
+    using CbcEventHandler::event;
+    CbcAction event(CbcEvent) override
+    {
+        count(*model_);
+        return noAction;
+    }
+};
+
+void configure(CbcModel &model, const qv_program &program, const qv_search &search)
+{
+    /* Otherwise CBC drops a node whose nearly whole point fails its check, with all that the node
+     * holds besides. The caller replays the point instead. */
+    const int SKIP_SOLUTION_CHECK = 4;
+    const int SKIP_OWN_TIGHTENING = 1 << 30;
+    const int MOST_ROUNDS = 1000;
+    model.setLogLevel(0);
+    model.setSpecialOptions(model.specialOptions() | SKIP_SOLUTION_CHECK);
+    model.setMoreSpecialOptions(model.moreSpecialOptions() | SKIP_OWN_TIGHTENING);
+    model.setResolveAfterTakeOffCuts(false);
+    model.setIntegerTolerance(1e-8);
+    model.setCutoff(search.cutoff - program.offset);
+    model.setMaximumSolutions(1);
+    model.setMaximumCutPassesAtRoot(-MOST_ROUNDS); /* negative: the adviser decides when to stop */
+    model.setMaximumCutPasses(-MOST_ROUNDS);
+    model.setNumberStrong(search.strong);
+    model.setNumberBeforeTrust(search.strong ? 1 : 0);
+}
+
+} // namespace
+
+qv_solver *qv_solver_new(const qv_program *program, qv_counters *counters)
+{
+    if (openblas_set_num_threads)
+        openblas_set_num_threads(1);
+    Numbers blank(program->count);
+    auto *solver =
+        new qv_solver{program, counters, {}, blank, blank, blank, blank, blank, {}, {}, {}};
+    solver->lp.messageHandler()->setLogLevel(0);
+    solver->lp.setHintParam(OsiDoScale, false, OsiHintDo);
+    solver->lp.getModelPtr()->scaling(0);
+    load(*solver);
+    return solver;
+}
+
+void qv_solver_free(qv_solver *solver)
+{
+    delete solver;
+}
+
+const qv_relaxation *qv_solver_relax(qv_solver *solver)
+{
+    load_costs(*solver);
+    solver->lp.resolve();
+    solver->counters->lp_iterations += solver->lp.getIterationCount();
+    return solver->lp.isProvenOptimal() ? describe(*solver, solver->lp) : nullptr;
+}
+
+void qv_solver_cut(qv_solver *solver, const qv_rows *cuts)
+{
+    OsiClpSolverInterface &lp = solver->lp;
+    std::vector<int> slack;
+    for (int r = solver->program->rows.count; r < lp.getNumRows(); r++)
+        if (lp.getModelPtr()->getRowStatus(r) == ClpSimplex::basic)
+            slack.push_back(r);
+    lp.deleteRows(static_cast<int>(slack.size()), slack.data());
+    std::vector<OsiRowCut> rows;
+    for (int r = 0; r < cuts->count; r++)
+        rows.push_back(scaled_row(*solver, *cuts, r));
+    lp.applyRowCuts(cuts->count, rows.data());
+}
+
+qv_outcome qv_solver_search(qv_solver *solver, const qv_search *search, double *solution)
+{
+    const qv_program &program = *solver->program;
+    const qv_relaxation *root = qv_solver_relax(solver);
+    if (!root)
+        return solver->lp.isProvenPrimalInfeasible() ? QV_OUTCOME_NONE : QV_OUTCOME_FAILED;
+    if (root->bound > search->cutoff)
+        return QV_OUTCOME_NONE;
+    for (int c = 0; c < program.count; c++)
+        if (program.columns[c].domain >= QV_INTEGER)
+            solver->lp.setInteger(c);
+
+    CbcModel model(solver->lp);
+    Generator generator(solver, search, &model);
+    Tally tally(solver->counters);
+    configure(model, program, *search);
+    model.addCutGenerator(&generator, 1, "qverify", true, false, false, -100, 1, -1);
+    CbcCompareDepth depth_first;
+    model.setNodeComparison(depth_first);
+    model.passInEventHandler(&tally);
+    model.branchAndBound();
+    tally.count(model);
+
+    const double *best = model.bestSolution();
+    for (int c = 0; best && c < program.count; c++)
+        solution[c] = best[c] * solver->unit[c];
+    if (best)
+        return QV_OUTCOME_FOUND;
+    return model.isProvenInfeasible() ? QV_OUTCOME_NONE : QV_OUTCOME_FAILED;
+}

@@ -1,0 +1,13 @@
+/* Exact search as a mixed-integer program, on CBC. docs/mip.md describes it. */
+#ifndef QV_MIP_MIP_H
+#define QV_MIP_MIP_H
+
+#include "ir/query.h"
+
+/* The engine. The goals that it closes rest on the solver's floating-point arithmetic. */
+void qv_mip_run(struct qv_query *query);
+
+/* Narrows the ranges as the settings ask, and closes the goals that those rule out. */
+void qv_mip_prepare(struct qv_query *query);
+
+#endif
