@@ -25,6 +25,9 @@ static const struct qv_command commands[] = {
      "layers, bit widths, scales, ranges, what is unsupported"},
     {"convert", qv_command_convert, 2, NETWORK | QV_GROUP_QUESTION | QV_GROUP_OUTPUT,
      "convert MODEL OUT.qnn", "write exactly the network that verify would check"},
+    {"export", qv_command_export, 1,
+     NETWORK | QV_GROUP_QUESTION | QV_GROUP_VNNLIB | QV_GROUP_SEARCH | QV_GROUP_OUTPUT,
+     "export MODEL --output F", "one query as a file for another solver"},
 };
 
 static volatile sig_atomic_t interruption;

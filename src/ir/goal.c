@@ -327,3 +327,11 @@ double qv_row_value(const struct qv_row *row, double *const *values)
         value += row->entries[k].weight * values[row->entries[k].node][row->entries[k].index];
     return value;
 }
+
+double qv_goal_value(const struct qv_goal *goal, double *const *values)
+{
+    double largest = -INFINITY;
+    for (size_t r = 0; r < goal->row_count; r++)
+        largest = qv_max(qv_row_value(&goal->rows[r], values), largest);
+    return largest;
+}

@@ -67,4 +67,7 @@ double qv_row_least(const struct qv_row *row, const struct qv_ranges *ranges);
 /* Its value at evaluated nodes, in plain double arithmetic. */
 double qv_row_value(const struct qv_row *row, double *const *values);
 
+/* The same for the largest of a goal's rows. */
+double qv_goal_value(const struct qv_goal *goal, double *const *values);
+
 #endif

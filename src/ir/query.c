@@ -29,8 +29,6 @@ struct qv_query *qv_query_new(const struct qv_graph *graph, struct qv_box region
                                .trust = QV_TRUST_SOUND,
                                .least_margin = -INFINITY,
                                .best_margin = INFINITY,
-                               .uncut_bound = NAN,
-                               .root_bound = NAN,
                                .overflowed = QV_NO_NODE};
     struct qv_arena *arena = &query->arena;
     query->values = qv_values_new(graph, arena);
@@ -135,6 +133,12 @@ bool qv_query_offer(struct qv_query *query, const double *input)
         query->falsified = judgement.broken;
     }
     return query->falsified;
+}
+
+void qv_query_recall(const struct qv_query *query)
+{
+    memcpy(query->values[0], query->best, query->graph->nodes[0].size * sizeof *query->best);
+    qv_evaluate(query->graph, query->values);
 }
 
 void qv_query_raise(struct qv_query *query, struct qv_goal *goal, double bound)

@@ -15,6 +15,15 @@ enum qv_verdict { QV_UNKNOWN, QV_VERIFIED, QV_FALSIFIED };
 /* From the least trust to the most. */
 enum qv_trust { QV_TRUST_SOLVER, QV_TRUST_SOUND, QV_TRUST_CHECKED };
 
+/* mip's measurement of its root relaxation, on the margin before output rounding. */
+struct qv_root {
+    bool measured;
+    double uncut, cut; /* lower bounds, without and with the root cuts */
+    double reached;    /* by the best input */
+    uint64_t cuts;     /* what measuring took, which the counters leave out */
+    double seconds, cpu_seconds;
+};
+
 struct qv_query {
     struct qv_arena arena;
     const struct qv_graph *graph;
@@ -43,10 +52,7 @@ struct qv_query {
     bool falsified;
     qv_id overflowed; /* a node at which an offered input overflowed, or QV_NO_NODE */
 
-    /* mip's relaxation of the margin before output rounding, without and with its root cuts. NaN
-     * unless it was measured. */
-    double uncut_bound, root_bound;
-
+    struct qv_root root;
     struct qv_counters counters;
     char reason[160]; /* why the last engine gave up, if not for time */
 
@@ -64,6 +70,9 @@ void qv_query_free(struct qv_query *query);
 /* Moves an input to the nearest one that the region holds, evaluates it exactly and keeps it if it
  * is the best. True if the query is now falsified. */
 bool qv_query_offer(struct qv_query *query, const double *input);
+
+/* Evaluates the best input into `values`. */
+void qv_query_recall(const struct qv_query *query);
 
 /* Records a proved bound on a goal's rows, and closes the goal if that is above 0. */
 void qv_query_raise(struct qv_query *query, struct qv_goal *goal, double bound);

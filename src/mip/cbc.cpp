@@ -301,14 +301,14 @@ void qv_solver_cut(qv_solver *solver, const qv_rows *cuts)
     lp.applyRowCuts(cuts->count, rows.data());
 }
 
-qv_outcome qv_solver_search(qv_solver *solver, const qv_search *search, double *solution)
+qv_answer qv_solver_search(qv_solver *solver, const qv_search *search, double *solution)
 {
     const qv_program &program = *solver->program;
     const qv_relaxation *root = qv_solver_relax(solver);
     if (!root)
-        return solver->lp.isProvenPrimalInfeasible() ? QV_OUTCOME_NONE : QV_OUTCOME_FAILED;
+        return solver->lp.isProvenPrimalInfeasible() ? QV_ANSWER_NONE : QV_ANSWER_FAILED;
     if (root->bound > search->cutoff)
-        return QV_OUTCOME_NONE;
+        return QV_ANSWER_NONE;
     for (int c = 0; c < program.count; c++)
         if (program.columns[c].domain >= QV_INTEGER)
             solver->lp.setInteger(c);
@@ -328,6 +328,6 @@ qv_outcome qv_solver_search(qv_solver *solver, const qv_search *search, double *
     for (int c = 0; best && c < program.count; c++)
         solution[c] = best[c] * solver->unit[c];
     if (best)
-        return QV_OUTCOME_FOUND;
-    return model.isProvenInfeasible() ? QV_OUTCOME_NONE : QV_OUTCOME_FAILED;
+        return QV_ANSWER_FOUND;
+    return model.isProvenInfeasible() ? QV_ANSWER_NONE : QV_ANSWER_FAILED;
 }

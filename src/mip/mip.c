@@ -64,7 +64,7 @@ static void work(void *context, void *shared)
     struct qv_query *query = context;
     struct findings *findings = shared;
     if (query->settings.root_bound)
-        qv_root_measure(query, prelude_deadline(query), &findings->counters, &findings->root);
+        qv_root_measure(query, prelude_deadline(query), &findings->root);
     if (!qv_query_done(query))
         qv_mip_search(query, &findings->counters, (struct qv_listener){publish, shared});
 }
@@ -73,8 +73,8 @@ static void work(void *context, void *shared)
 static void adopt(struct qv_query *query, struct findings *findings, enum qv_ending ending)
 {
     query->counters = findings->counters;
-    query->uncut_bound = findings->root.uncut;
-    query->root_bound = isnan(findings->root.cut) ? findings->root.uncut : findings->root.cut;
+    query->root = findings->root;
+    query->root.cut = qv_max(query->root.cut, query->root.uncut);
     qv_query_offer(query, findings->best);
     for (size_t g = 0; g < query->goal_count; g++)
         if (closed_flags(findings, query)[g])
@@ -99,7 +99,6 @@ static void solve_apart(struct qv_query *query)
         return;
     }
     findings->counters = query->counters;
-    findings->root = (struct qv_root){NAN, NAN};
     memcpy(findings->best, query->best, input_bytes);
 
     /* A query that is decided already waits only briefly for its root bound. */
@@ -128,11 +127,10 @@ static bool within_reach(struct qv_query *query)
     return false;
 }
 
-void qv_mip_prepare(struct qv_query *query)
+void qv_mip_narrow(struct qv_query *query)
 {
     if (query->settings.bounds != QV_BOUNDS_INTERVAL)
         run_briefly(qv_deeppoly_narrow, query);
-    qv_query_close_by_ranges(query);
 }
 
 void qv_mip_run(struct qv_query *query)
@@ -141,7 +139,8 @@ void qv_mip_run(struct qv_query *query)
     qv_query_close_by_ranges(query);
     if (!within_reach(query))
         return;
-    qv_mip_prepare(query);
+    qv_mip_narrow(query);
+    qv_query_close_by_ranges(query);
     if (query->settings.warm_start && !qv_query_done(query))
         run_briefly(qv_attack_run, query);
     if (!qv_query_expired(query) && (query->settings.root_bound || !qv_query_done(query)))

@@ -7,7 +7,7 @@
 /* The engine. The goals that it closes rest on the solver's floating-point arithmetic. */
 void qv_mip_run(struct qv_query *query);
 
-/* Narrows the ranges as the settings ask, and closes the goals that those rule out. */
-void qv_mip_prepare(struct qv_query *query);
+/* Narrows the ranges as the settings ask. */
+void qv_mip_narrow(struct qv_query *query);
 
 #endif

@@ -112,23 +112,35 @@ static void raise_least(struct measurement *measurement, double *result)
     }
 }
 
-void qv_root_measure(const struct qv_query *query, double deadline, struct qv_counters *counters,
-                     struct qv_root *root)
+static double reached_margin(const struct qv_query *query, const struct qv_goal *goals)
 {
+    double least = INFINITY;
+    qv_query_recall(query);
+    for (size_t g = 0; g < query->goal_count; g++)
+        least = qv_min(qv_goal_value(&goals[g], query->values), least);
+    return least;
+}
+
+void qv_root_measure(const struct qv_query *query, double deadline, struct qv_root *root)
+{
+    double started = qv_now();
+    double ran = qv_thread_seconds();
     struct qv_arena arena = {0};
     struct qv_query plain = *query;
+    struct qv_counters counters = {0};
     struct measurement measurement = {.goals = unrounded_goals(query, &arena),
                                       .done = QV_NEW(&arena, bool, query->goal_count),
                                       .deadline = deadline};
-    struct qv_request request = {&plain, query->goal_count, measurement.goals, 0, NULL, false,
-                                 false};
+    struct qv_request request = {
+        .query = &plain, .goal_count = query->goal_count, .goals = measurement.goals};
     if (query->goal_count && !qv_arena_failed(&arena) &&
         qv_encoding_make(&measurement.encoding, &request) &&
-        qv_adviser_init(&measurement.adviser, &measurement.encoding, INFINITY, counters)) {
-        measurement.solver = qv_solver_new(&measurement.encoding.program, counters);
+        qv_adviser_init(&measurement.adviser, &measurement.encoding, INFINITY, &counters)) {
+        *root = (struct qv_root){
+            true, -INFINITY, -INFINITY, reached_margin(query, measurement.goals), 0, 0, 0};
+        measurement.solver = qv_solver_new(&measurement.encoding.program, &counters);
         plain.settings.cuts = QV_CUTS_NONE;
         raise_least(&measurement, &root->uncut);
-        root->cut = root->uncut;
         plain.settings.cuts = query->settings.cuts;
         if (qv_adviser_placement(&query->settings) != QV_CUTS_NONE)
             raise_least(&measurement, &root->cut);
@@ -137,4 +149,7 @@ void qv_root_measure(const struct qv_query *query, double deadline, struct qv_co
     qv_adviser_release(&measurement.adviser);
     qv_encoding_release(&measurement.encoding);
     qv_arena_release(&arena);
+    root->cuts = counters.root_cuts;
+    root->seconds = qv_now() - started;
+    root->cpu_seconds = qv_thread_seconds() - ran;
 }

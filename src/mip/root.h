@@ -4,10 +4,6 @@
 
 #include "mip/adviser.h"
 
-struct qv_root {
-    double uncut, cut;
-};
-
 /* The least cost of an encoding's relaxation, after as many rounds as the adviser finds cuts in, or
  * fewer once the bound is above `enough` or the deadline has passed. Minus infinity if the solver
  * fails. */
@@ -16,7 +12,6 @@ double qv_root_relax(struct qv_solver *solver, struct qv_adviser *adviser, doubl
 
 /* Bounds the margin before output rounding, over the whole region, by the relaxation without and
  * with the settings' root cuts. `root` holds true bounds all along, so the caller may be killed. */
-void qv_root_measure(const struct qv_query *query, double deadline, struct qv_counters *counters,
-                     struct qv_root *root);
+void qv_root_measure(const struct qv_query *query, double deadline, struct qv_root *root);
 
 #endif

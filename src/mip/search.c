@@ -1,6 +1,5 @@
 #include "mip/search.h"
 
-#include "ir/evaluate.h"
 #include "mip/adviser.h"
 
 #include <stdlib.h>
@@ -68,44 +67,44 @@ static enum qv_domain first_to_branch(const struct qv_program *program)
                : QV_INTEGER;
 }
 
-static enum qv_outcome call_solver(struct search *search, double cutoff)
+static enum qv_answer call_solver(struct search *search, double cutoff)
 {
     const struct qv_program *program = &search->encoding.program;
     double *solution = QV_NEW(&search->encoding.arena, double, (size_t)program->count);
-    enum qv_outcome outcome = QV_OUTCOME_FAILED;
+    enum qv_answer answer = QV_ANSWER_FAILED;
     if (qv_adviser_init(&search->adviser, &search->encoding, cutoff, search->counters) &&
         solution) {
         struct qv_search plan = {cutoff, search->query->settings.strong_branching,
                                  first_to_branch(program), advise, search};
         struct qv_solver *solver = qv_solver_new(program, search->counters);
-        outcome = qv_solver_search(solver, &plan, solution);
+        answer = qv_solver_search(solver, &plan, solution);
         qv_solver_free(solver);
     }
     qv_adviser_release(&search->adviser);
-    if (outcome == QV_OUTCOME_FOUND)
+    if (answer == QV_ANSWER_FOUND)
         offer(search, solution);
-    if (outcome == QV_OUTCOME_FAILED)
+    if (answer == QV_ANSWER_FAILED)
         qv_query_give_up(search->query, "the solver failed");
-    return search->query->falsified ? QV_OUTCOME_FOUND : outcome;
+    return search->query->falsified ? QV_ANSWER_FOUND : answer;
 }
 
 /* A point that is found has been offered, so query->values holds its evaluation. */
-static enum qv_outcome solve(struct search *search, const struct qv_goal *goal, bool inner)
+static enum qv_answer solve(struct search *search, const struct qv_goal *goal, bool inner)
 {
     struct qv_encoding *encoding = &search->encoding;
     struct qv_request request = {search->query,      1,     goal, search->exclusion_count,
                                  search->exclusions, inner, false};
-    enum qv_outcome outcome = QV_OUTCOME_FAILED;
+    enum qv_answer answer = QV_ANSWER_FAILED;
     if (qv_encoding_make(encoding, &request))
         qv_encoding_aim(encoding, goal);
     if (!qv_encoding_check(encoding))
         qv_query_give_up(search->query, "%s", encoding->refusal);
     else if (encoding->program.infeasible)
-        outcome = QV_OUTCOME_NONE;
+        answer = QV_ANSWER_NONE;
     else
-        outcome = call_solver(search, choose_cutoff(encoding, goal));
+        answer = call_solver(search, choose_cutoff(encoding, goal));
     qv_encoding_release(encoding);
-    return outcome;
+    return answer;
 }
 
 static bool excluded(const struct search *search, qv_id id)
@@ -181,9 +180,9 @@ static bool close_case(struct search *search, const struct qv_goal *part)
 {
     struct qv_query *query = search->query;
     for (;;) {
-        enum qv_outcome outcome = solve(search, part, false);
-        if (outcome != QV_OUTCOME_FOUND || query->falsified || query->overflowed != QV_NO_NODE)
-            return outcome == QV_OUTCOME_NONE;
+        enum qv_answer answer = solve(search, part, false);
+        if (answer != QV_ANSWER_FOUND || query->falsified || query->overflowed != QV_NO_NODE)
+            return answer == QV_ANSWER_NONE;
         if (!exclude(search))
             break;
     }
@@ -222,14 +221,9 @@ static int by_distance(const void *a, const void *b)
 
 static void order_goals(struct qv_query *query, struct turn *turns)
 {
-    memcpy(query->values[0], query->best, query->graph->nodes[0].size * sizeof *query->best);
-    qv_evaluate(query->graph, query->values);
-    for (size_t g = 0; g < query->goal_count; g++) {
-        turns[g] = (struct turn){-INFINITY, g};
-        for (size_t r = 0; r < query->goals[g].row_count; r++)
-            turns[g].distance =
-                qv_max(qv_row_value(&query->goals[g].rows[r], query->values), turns[g].distance);
-    }
+    qv_query_recall(query);
+    for (size_t g = 0; g < query->goal_count; g++)
+        turns[g] = (struct turn){qv_goal_value(&query->goals[g], query->values), g};
     qsort(turns, query->goal_count, sizeof *turns, by_distance);
 }
 

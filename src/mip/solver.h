@@ -33,7 +33,7 @@ struct qv_search {
     void *context;
 };
 
-enum qv_outcome { QV_OUTCOME_NONE, QV_OUTCOME_FOUND, QV_OUTCOME_FAILED };
+enum qv_answer { QV_ANSWER_NONE, QV_ANSWER_FOUND, QV_ANSWER_FAILED };
 
 /* Counts nodes and iterations as they happen. */
 struct qv_solver *qv_solver_new(const struct qv_program *program, struct qv_counters *counters);
@@ -47,7 +47,7 @@ const struct qv_relaxation *qv_solver_relax(struct qv_solver *solver);
 void qv_solver_cut(struct qv_solver *solver, const struct qv_rows *cuts);
 
 /* Branch and cut, up to the first solution, which is whole only to within a tolerance. */
-enum qv_outcome qv_solver_search(struct qv_solver *solver, const struct qv_search *search,
-                                 double *solution);
+enum qv_answer qv_solver_search(struct qv_solver *solver, const struct qv_search *search,
+                                double *solution);
 
 #endif

@@ -266,6 +266,8 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
         qv_query_close_by_ranges(query);
     finding.margin = qv_query_margin(query);
     add_counters(&result->counters, &query->counters);
+    if (whole)
+        result->root = query->root;
     *stray = finding.outcome == QV_OUTCOME_FALSIFIED &&
              !recover(decider, part, query, desk->counterexample);
     if (*stray)

@@ -4,6 +4,7 @@
 #include "attack/enumerate.h"
 #include "base/clock.h"
 #include "bound/deeppoly.h"
+#include "mip/mip.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +14,7 @@ static const struct qv_engine engines[] = {
     {"deeppoly", qv_deeppoly_run, 0, QV_TRUST_SOUND, "lines around staircases, substituted back"},
     {"attack", qv_attack_run, 1, QV_TRUST_SOUND, "gradient and local search for a counterexample"},
     {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
+    {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
 };
 
 size_t qv_engine_count(void)

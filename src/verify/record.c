@@ -157,6 +157,20 @@ static json_t *with_counters(json_t *record, const struct qv_counters *counters)
     return record;
 }
 
+static json_t *with_root(json_t *record, const struct qv_result *result)
+{
+    const struct qv_root *root = &result->root;
+    if (!root->measured && !(result->engine && strcmp(result->engine, "mip") == 0))
+        return record;
+    record = with(record, "root_bound",
+                  qv_record_number(root->measured ? floor(root->cut * 1e6) / 1e6 : NAN));
+    record = with(record, "uncut_bound",
+                  qv_record_number(root->measured ? floor(root->uncut * 1e6) / 1e6 : NAN));
+    return with(record, "cuts",
+                json_pack("{sIsI}", "root", (json_int_t)(root->cuts + result->counters.root_cuts),
+                          "tree", (json_int_t)result->counters.tree_cuts));
+}
+
 json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *result,
                         const char *counterexample)
 {
@@ -185,7 +199,7 @@ json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *resu
     record = with(record, "runtime", qv_record_text(result->runtime));
     record = with(record, "seconds", seconds_of(result->seconds));
     record = with(record, "margin", qv_record_range(result->margin));
-    record = with_counters(record, &result->counters);
+    record = with_root(with_counters(record, &result->counters), result);
     record = with(record, "counterexample", qv_record_text(counterexample));
     return with(record, "certificate", json_null());
 }

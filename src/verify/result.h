@@ -46,9 +46,10 @@ struct qv_result {
     bool timed_out;      /* so more time may help */
     bool counterexample; /* one comes with it */
 
-    double seconds;
+    double seconds, cpu_seconds;
     struct qv_range margin;
     struct qv_counters counters;
+    struct qv_root root; /* of a query in one part */
 
     double proved, broken; /* of a radius search; NaN where there is none */
 };

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -109,6 +110,18 @@ static bool send_result(const struct qv_work *work, const struct qv_result *resu
     return true;
 }
 
+/* Of this process and the children that it has waited for. */
+static double cpu_seconds(void)
+{
+    struct rusage children;
+    struct timespec own;
+    getrusage(RUSAGE_CHILDREN, &children);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &own);
+    return (double)(own.tv_sec + children.ru_utime.tv_sec + children.ru_stime.tv_sec) +
+           1e-9 * (double)own.tv_nsec +
+           1e-6 * (double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec);
+}
+
 static _Noreturn void serve(const struct pool *pool, size_t w, int pipe)
 {
     const struct qv_work *work = pool->work;
@@ -118,12 +131,14 @@ static _Noreturn void serve(const struct pool *pool, size_t w, int pipe)
     desk->counterexample = (double *)(message + sizeof desk->result);
     for (size_t task; (task = atomic_fetch_add(&pool->board->next, 1)) < work->count;) {
         double started = qv_now();
+        double ran = cpu_seconds();
         desk->result = (struct qv_result){.number = task, .margin = QV_EVERYTHING};
         slot->started = started;
         slot->task = task;
         slot->running = task;
         work->run(work->context, task, started + work->timeout, desk);
         desk->result.seconds = qv_now() - started;
+        desk->result.cpu_seconds = cpu_seconds() - ran;
         if (atomic_exchange(&slot->running, NO_TASK) != task ||
             !send_result(work, &desk->result, message, pipe))
             _exit(EXIT_FAILURE);
