@@ -47,6 +47,17 @@ bool qv_node_quantises(const struct qv_node *node)
     return node->kind == QV_MAP;
 }
 
+/* A sign is one bit, even where it gives 0 at one value exactly. */
+static size_t count_steps(const struct qv_table *table)
+{
+    if (table->pieces != 3 || !table->level || table->level[1] != 0 ||
+        table->level[0] != -table->level[2])
+        return table->pieces;
+    struct qv_range middle = qv_table_piece(table, 1);
+    double next = table->integer_source ? middle.lower : nextafterf((float)middle.lower, INFINITY);
+    return middle.upper <= next ? 2 : 3;
+}
+
 static double count_levels(const struct planner *planner, const struct qv_node *node)
 {
     bool inherits = qv_node_is_elementwise(node) || qv_node_selects(planner->graph, node) ||
@@ -57,7 +68,7 @@ static double count_levels(const struct planner *planner, const struct qv_node *
     if (qv_node_quantises(node)) {
         double pieces = 1;
         for (size_t k = 0; k < node->map.period; k++)
-            pieces = qv_max(pieces, (double)node->map.tables[k].pieces);
+            pieces = qv_max(pieces, (double)count_steps(&node->map.tables[k]));
         levels = qv_min(levels, pieces);
     }
     return node->integer ? qv_min(levels, node->range.upper - node->range.lower + 1) : levels;

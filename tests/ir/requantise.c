@@ -159,6 +159,24 @@ Test(requantise, what_is_narrow_enough_is_left_alone)
     }
 }
 
+Test(requantise, a_sign_is_one_bit_and_a_dead_band_is_not)
+{
+    static const char *const ends[] = {"1e-45f", "0.5"};
+    for (size_t k = 0; k < QV_COUNT(ends); k++) {
+        char text[256];
+        snprintf(text, sizeof text,
+                 "qnn 1 input x float32 shape 1 sum a real 1 dense x\n 1\n"
+                 "map b a thresholds 0 %s levels -1 0 1\n"
+                 "sum c integer 1 dense b\n 1\n output c int32 end",
+                 ends[k]);
+        struct qv_model model = model_from_text(text);
+        struct qv_graph *graph = narrowed(model.graph, "1");
+        cr_assert_eq(graph == NULL, k == 0);
+        qv_graph_free(graph);
+        qv_model_release(&model);
+    }
+}
+
 Test(requantise, a_list_gives_each_layer_its_width)
 {
     struct qv_model model = model_from_file(SOURCE_DIR "/models/model.qnn");
@@ -309,4 +327,5 @@ Test(requantise, corpus_models_stay_close)
 {
     need_corpus();
     cr_assert_geq(each_model(CORPUS "/tflite/{,ops/}*.tflite", visit_corpus_model), 40);
+    cr_assert_geq(each_model(CORPUS "/onnx-int8/*.onnx", visit_corpus_model), 2);
 }

@@ -142,7 +142,11 @@ Test(qnn, shipped_models_come_back_exactly)
 Test(qnn, corpus_models_come_back_exactly)
 {
     need_corpus();
-    cr_assert_geq(each_model(CORPUS "/tflite/{,ops/}*.tflite", visit_round_trip), 20);
+    cr_assert_geq(each_model(CORPUS "/tflite/{,ops/}*.tflite", visit_round_trip), 40);
+    cr_assert_geq(each_model(CORPUS
+                             "/{onnx-int8/*,bnn/*/*,fixedpoint/*_32_*/*,float/mnist_c*}.onnx",
+                             visit_round_trip),
+                  14);
 }
 
 Test(qnn, names_that_cannot_be_labels_survive)
