@@ -23,6 +23,19 @@ HELPER void store_bytes(char *to, words vector)
     _mm_storeu_si64(to, _mm_packus_epi16(halves, halves));
 }
 
+HELPER words narrow(const words *vectors)
+{
+    __m256i mixed =
+        _mm256_packus_epi16(_mm256_packs_epi32((__m256i)vectors[0], (__m256i)vectors[1]),
+                            _mm256_packs_epi32((__m256i)vectors[2], (__m256i)vectors[3]));
+    return (words)_mm256_permutevar8x32_epi32(mixed, (__m256i)(words){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
+HELPER words clamp_bytes(words x, words low, words high)
+{
+    return (words)_mm256_min_epu8(_mm256_max_epu8((__m256i)x, (__m256i)low), (__m256i)high);
+}
+
 HELPER words dot_halves(words sum, words a, words b)
 {
     return sum + (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
@@ -56,6 +69,14 @@ HELPER words greatest(words a, words b)
 HELPER words gather(const uint32_t *list, words index)
 {
     return (words)_mm256_i32gather_epi32((const int *)list, (__m256i)index, 4);
+}
+
+HELPER words look_up_nibble(const uint32_t *list, words index)
+{
+    return (words)_mm256_blendv_ps(
+        _mm256_permutevar8x32_ps((__m256)load(list), (__m256i)index),
+        _mm256_permutevar8x32_ps((__m256)load(list + LANES), (__m256i)index),
+        (__m256)(index << 28));
 }
 
 HELPER words look_up_byte(const uint32_t *list, words index)

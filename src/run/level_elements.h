@@ -60,9 +60,9 @@ HELPER words round_fixed(enum qv_rule_form form, const words *rule, words x)
         multiply_low((pairs)x >> 32, factor >> 32) + (addend_low >> 32 | addend_high >> 32 << 32);
     if (form != QV_FIXED_PLAIN) {
         /* A tilt is 0 or 2^31, the sign bit. */
-        pairs tilt = (pairs)(x & rule[QV_RULE_TILT]);
-        low -= tilt & UINT32_MAX;
-        high -= tilt >> 32;
+        pairs tilt = (pairs)rule[QV_RULE_TILT];
+        low -= (pairs)x & (tilt & UINT32_MAX);
+        high -= (pairs)x >> 32 & tilt >> 32;
     }
     return (words)((integers)high_halves(low, high) >> (integers)rule[QV_RULE_RIGHT]);
 }
@@ -82,25 +82,52 @@ HELPER words round_float(enum qv_rule_form form, floats scale, floats x)
     return (words) __builtin_convertvector(near + half, integers);
 }
 
-HELPER void apply_rule(enum qv_rule_form form, const struct qv_step *step, struct qv_chunk chunk)
+HELPER words round_by(enum qv_rule_form form, const words *rule, bool real, words x)
+{
+    if (form <= QV_FIXED_ANY)
+        return round_fixed(form, rule, x);
+    return round_float(form, (floats)rule[QV_RULE_FACTOR], (floats)(real ? x : to_floats(x)));
+}
+
+HELPER void apply_rule_at(enum qv_rule_form form, const struct qv_step *step, struct qv_chunk chunk,
+                          size_t column)
 {
     struct qv_lanes lanes = *(const struct qv_lanes *)step->constants;
     bool real = step->source->type == QV_FLOAT32;
-    enum qv_type type = step->result->type;
-    for (size_t column = 0; column < lanes.period && column < chunk.count; column += LANES) {
-        words rule[QV_RULE_FIELDS];
+    bool to_bytes = step->result->type == QV_UINT8;
+    words rule[QV_RULE_VECTORS][QV_RULE_FIELDS];
+    words low[QV_RULE_VECTORS];
+    words high[QV_RULE_VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < QV_RULE_VECTORS; v++) {
         UNROLLED
         for (size_t k = 0; k < QV_RULE_FIELDS; k++)
-            rule[k] = field(lanes, column, k);
-        for (size_t at = column; at < chunk.count; at += lanes.period) {
-            words x = load_elements(QV_INT32, chunk.source, at);
-            words y = form <= QV_FIXED_ANY ? round_fixed(form, rule, x)
-                                           : round_float(form, (floats)rule[QV_RULE_FACTOR],
-                                                         (floats)(real ? x : to_floats(x)));
-            y = clamp(y, rule[QV_RULE_LOW], rule[QV_RULE_HIGH]) + rule[QV_RULE_ZERO];
-            store_elements(type, chunk.result, at, y);
-        }
+            rule[v][k] = field(lanes, column + v * LANES, k);
+        low[v] = rule[v][QV_RULE_LOW];
+        high[v] = rule[v][QV_RULE_HIGH];
     }
+    for (size_t at = column; at < chunk.count; at += lanes.period) {
+        words y[QV_RULE_VECTORS];
+        UNROLLED
+        for (size_t v = 0; v < QV_RULE_VECTORS; v++) {
+            words x = load_elements(QV_INT32, chunk.source, at + v * LANES);
+            y[v] = round_by(form, rule[v], real, x) + rule[v][QV_RULE_ZERO];
+        }
+        if (to_bytes) {
+            store(chunk.result + at, clamp_bytes(narrow(y), narrow(low), narrow(high)));
+            continue;
+        }
+        UNROLLED
+        for (size_t v = 0; v < QV_RULE_VECTORS; v++)
+            store_elements(QV_INT32, chunk.result, at + v * LANES, clamp(y[v], low[v], high[v]));
+    }
+}
+
+HELPER void apply_rule(enum qv_rule_form form, const struct qv_step *step, struct qv_chunk chunk)
+{
+    size_t period = ((const struct qv_lanes *)step->constants)->period;
+    for (size_t column = 0; column < period && column < chunk.count; column += sizeof(words))
+        apply_rule_at(form, step, chunk, column);
 }
 
 HELPER words key_of(enum qv_type type, words x)
@@ -177,6 +204,19 @@ KERNEL bool look_up(const struct qv_step *step, struct qv_chunk chunk)
     memcpy(list, step->constants, sizeof list);
     for (size_t at = 0; at < chunk.count; at += LANES)
         store_elements(type, chunk.result, at, look_up_byte(list, load_bytes(chunk.source + at)));
+    return true;
+}
+
+KERNEL bool look_up_split(const struct qv_step *step, struct qv_chunk chunk)
+{
+    enum qv_type type = step->result->type;
+    struct qv_split_list list = *(const struct qv_split_list *)step->constants;
+    for (size_t at = 0; at < chunk.count; at += LANES) {
+        words x = load_bytes(chunk.source + at);
+        words rest = look_up_nibble(list.rest, x >> 4) >> ((x + x) & 31) & 3;
+        store_elements(type, chunk.result, at,
+                       look_up_nibble(list.high, x >> 4) + look_up_nibble(list.low, x) + rest);
+    }
     return true;
 }
 

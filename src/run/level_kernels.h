@@ -51,6 +51,7 @@ const struct qv_kernels LEVEL = {
     .compare = compare,
     .search = search,
     .look_up = look_up,
+    .look_up_split = look_up_split,
 };
 
 #endif

@@ -5,6 +5,9 @@
 
 #define LEVEL qv_kernels_portable
 #define WIDEST 2
+
+typedef uint8_t octets __attribute__((vector_size(sizeof(words))));
+
 #define EACH_LANE(value)               \
     words result = {0};                \
     for (int i = 0; i < LANES; i++)    \
@@ -21,6 +24,24 @@ HELPER void store_bytes(char *to, words vector)
 {
     for (int i = 0; i < LANES; i++)
         to[i] = (char)vector[i];
+}
+
+/* Clamps the signed words of four vectors to 0 to 255, and gives them as bytes in order. */
+HELPER words narrow(const words *vectors)
+{
+    uint8_t result[sizeof(words)];
+    for (size_t i = 0; i < sizeof result; i++) {
+        int32_t x = (int32_t)vectors[i / LANES][i % LANES];
+        result[i] = (uint8_t)(x < 0 ? 0 : x > UINT8_MAX ? UINT8_MAX : x);
+    }
+    return load(result);
+}
+
+HELPER words clamp_bytes(words x, words low, words high)
+{
+    words below = (words)((octets)x < (octets)low);
+    words above = (words)((octets)x > (octets)high);
+    return (low & below) | (high & above) | (x & ~(below | above));
 }
 
 /* Adds the two products of signed halves. */
@@ -63,6 +84,12 @@ HELPER words greatest(words a, words b)
 HELPER words gather(const uint32_t *list, words index)
 {
     EACH_LANE(list[index[i]]);
+}
+
+/* The same by the low four bits of the index. */
+HELPER words look_up_nibble(const uint32_t *list, words index)
+{
+    return gather(list, index & 15);
 }
 
 /* The same for a list of 256. */

@@ -22,6 +22,20 @@ HELPER void store_bytes(char *to, words vector)
     _mm_storeu_si128((__m128i_u *)to, _mm512_cvtepi32_epi8((__m512i)vector));
 }
 
+HELPER words narrow(const words *vectors)
+{
+    __m512i mixed =
+        _mm512_packus_epi16(_mm512_packs_epi32((__m512i)vectors[0], (__m512i)vectors[1]),
+                            _mm512_packs_epi32((__m512i)vectors[2], (__m512i)vectors[3]));
+    words order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (words)_mm512_permutexvar_epi32((__m512i)order, mixed);
+}
+
+HELPER words clamp_bytes(words x, words low, words high)
+{
+    return (words)_mm512_min_epu8(_mm512_max_epu8((__m512i)x, (__m512i)low), (__m512i)high);
+}
+
 /* With the intrinsics for these two, GCC copies every sum from register to register. */
 HELPER words dot_bytes(words sum, words unsigned_bytes, words signed_bytes)
 {
@@ -64,6 +78,11 @@ HELPER words greatest(words a, words b)
 HELPER words gather(const uint32_t *list, words index)
 {
     return (words)_mm512_i32gather_epi32((__m512i)index, list, 4);
+}
+
+HELPER words look_up_nibble(const uint32_t *list, words index)
+{
+    return (words)_mm512_permutexvar_epi32((__m512i)index, (__m512i)load(list));
 }
 
 /* Eight permutations of 32 entries and a tree of choices are several times faster than a gather. */

@@ -32,10 +32,30 @@ static struct qv_tensor *add_step(const struct mapping *mapping, qv_kernel *kern
                         bytes);
 }
 
+static bool split_list(const uint32_t *list, struct qv_split_list *split)
+{
+    for (size_t h = 0; h < 16; h++) {
+        const uint32_t *line = list + 16 * h;
+        split->low[h] = list[h];
+        split->high[h] = line[0] - list[0];
+        for (size_t l = 1; l < 16; l++)
+            if ((int32_t)(line[l] - list[l] - split->high[h]) < 0)
+                split->high[h] = line[l] - list[l];
+        split->rest[h] = 0;
+        for (size_t l = 0; l < 16; l++) {
+            uint32_t rest = line[l] - list[l] - split->high[h];
+            if (rest > 3)
+                return false;
+            split->rest[h] |= rest << 2 * l;
+        }
+    }
+    return true;
+}
+
 static struct qv_tensor *plan_list(const struct mapping *mapping)
 {
     struct qv_plan *plan = mapping->plan;
-    uint32_t list[256];
+    uint32_t list[256] = {0};
     struct qv_tensor *source = qv_plan_as(plan, mapping->map->source, QV_UINT8);
     for (size_t byte = 0; source && byte < QV_COUNT(list); byte++) {
         double x =
@@ -45,10 +65,14 @@ static struct qv_tensor *plan_list(const struct mapping *mapping)
             return NULL;
         list[byte] = qv_plan_word(y - mapping->result->offset, is_real(mapping));
     }
-    return qv_plan_step(plan,
-                        (struct qv_step){plan->kernels->look_up, list, source, mapping->result,
-                                         true, plan->kernels->lanes},
-                        sizeof list);
+    struct qv_step step = {plan->kernels->look_up, list, source,
+                           mapping->result,        true, plan->kernels->lanes};
+    struct qv_split_list split;
+    if (!split_list(list, &split))
+        return qv_plan_step(plan, step, sizeof list);
+    step.kernel = plan->kernels->look_up_split;
+    step.constants = &split;
+    return qv_plan_step(plan, step, sizeof split);
 }
 
 /* R(x) = (x * factor + addend - (x < 0 ? tilt : 0)) >> shift, for |x| up to `most`. */
@@ -108,8 +132,8 @@ static enum qv_rule_form describe_fixed(const struct qv_rule *rule, struct qv_ra
 static enum qv_rule_form describe_rule(const struct mapping *mapping, const struct qv_rule *rule,
                                        uint32_t *fields)
 {
-    fields[QV_RULE_LOW] = (uint32_t)(rule->low - rule->zero);
-    fields[QV_RULE_HIGH] = (uint32_t)(rule->high - rule->zero);
+    fields[QV_RULE_LOW] = (uint32_t)rule->low - (uint32_t)mapping->result->offset;
+    fields[QV_RULE_HIGH] = (uint32_t)rule->high - (uint32_t)mapping->result->offset;
     fields[QV_RULE_ZERO] = (uint32_t)rule->zero - (uint32_t)mapping->result->offset;
     fields[QV_RULE_FACTOR] = qv_plan_word(rule->scale, true);
     switch (rule->rounding) {
@@ -131,7 +155,9 @@ static struct qv_tensor *plan_rules(const struct mapping *mapping)
     struct qv_plan *plan = mapping->plan;
     struct qv_lanes lanes;
     if (mapping->map->tables->rule.rounding == QV_ROUND_NONE ||
-        !qv_plan_lanes(plan, &lanes, mapping->period, QV_RULE_FIELDS))
+        !qv_plan_lanes(plan, &lanes,
+                       qv_common_multiple(mapping->period, QV_RULE_VECTORS * plan->kernels->lanes),
+                       QV_RULE_FIELDS))
         return NULL;
     enum qv_rule_form shared = QV_FIXED_PLAIN;
     for (size_t t = 0; t < mapping->period; t++) {

@@ -38,7 +38,7 @@ static struct qv_tensor *filled(struct qv_plan *plan, const struct qv_tensor *li
     fill -= tensor.offset;
     if (!qv_range_inside((struct qv_range){fill, fill}, qv_type_range(tensor.type)))
         return NULL;
-    tensor.data = QV_NEW(&plan->arena, char, bytes + QV_VECTOR_BYTES);
+    tensor.data = QV_NEW(&plan->arena, char, bytes + QV_SLACK_BYTES);
     if (!tensor.data)
         return NULL;
     qv_type_store(tensor.type, &fill, 1, tensor.data);

@@ -8,6 +8,7 @@
 
 struct qv_runner {
     struct qv_plan plan;
+    char *input;             /* the first tensor's own memory */
     double *logits, *scores; /* of a tile */
     double **values;         /* for rows that may overflow */
     struct qv_exponentials exponentials;
@@ -53,6 +54,7 @@ struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_level leve
     struct qv_plan *plan = &runner->plan;
     if (qv_plan_build(plan, graph, kernels_of(level))) {
         size_t count = plan->rows * graph->nodes[qv_graph_last(graph)].size;
+        runner->input = plan->tensors[0]->data;
         runner->logits = QV_NEW(&plan->arena, double, count);
         runner->scores = QV_NEW(&plan->arena, double, count);
         runner->values = graph->can_overflow ? qv_values_new(graph, &plan->arena) : NULL;
@@ -84,15 +86,29 @@ static struct qv_batch rows_of(const struct qv_graph *graph, const struct qv_bat
     return part;
 }
 
+/* Kernels read the caller's rows in place if they can, and if enough follow to serve as slack. */
+static void take_inputs(const struct qv_runner *runner, const struct qv_batch *tile,
+                        size_t following)
+{
+    struct qv_tensor *first = runner->plan.tensors[0];
+    size_t element = qv_type_size(first->type);
+    if (tile->input_type == first->type && !first->offset &&
+        (uintptr_t)tile->inputs % element == 0 &&
+        following * first->size * element >= QV_SLACK_BYTES) {
+        first->data = (char *)tile->inputs;
+        return;
+    }
+    first->data = runner->input;
+    qv_convert(tile->input_type, tile->inputs, first->type, first->data, tile->count * first->size,
+               -first->offset);
+}
+
 /* False, with nothing written, if a row overflows. */
 static bool run_tile(struct qv_runner *runner, const struct qv_batch *tile)
 {
     const struct qv_plan *plan = &runner->plan;
     const struct qv_head *head = &plan->graph->head;
-    const struct qv_tensor *first = plan->tensors[0];
     const struct qv_tensor *last = plan->tensors[qv_graph_last(plan->graph)];
-    qv_convert(tile->input_type, tile->inputs, first->type, first->data, tile->count * first->size,
-               -first->offset);
     if (!qv_plan_run(plan, tile->count))
         return false;
     size_t count = tile->count * last->size;
@@ -134,6 +150,7 @@ size_t qv_runner_run(struct qv_runner *runner, const struct qv_batch *batch)
         size_t left = batch->count - first;
         struct qv_batch tile =
             rows_of(plan->graph, batch, first, left < plan->rows ? left : plan->rows);
+        take_inputs(runner, &tile, left - tile.count);
         if (run_tile(runner, &tile))
             continue;
         for (size_t r = 0; r < tile.count; r++) {

@@ -1,7 +1,7 @@
 /* Fusing steps into stages, and running them. */
 #include "run/plan.h"
 
-enum { CHUNK = 1 << 11, MOST_FUSED_GRAIN = 1 << 14 }; /* elements */
+enum { CHUNK = 1 << 12, MOST_FUSED_GRAIN = 1 << 14 }; /* elements */
 
 static bool joins(const struct qv_stage *stage, const struct qv_step *step)
 {
@@ -43,7 +43,7 @@ static void allocate(struct qv_plan *plan, struct qv_tensor *tensor)
     if (!tensor->whole && plan->stages[tensor->stage - 1].chunk < count)
         count = plan->stages[tensor->stage - 1].chunk;
     tensor->data = QV_NEW(&plan->arena, char,
-                          (count + tensor->slack) * qv_type_size(tensor->type) + QV_VECTOR_BYTES);
+                          (count + tensor->slack) * qv_type_size(tensor->type) + QV_SLACK_BYTES);
 }
 
 bool qv_plan_schedule(struct qv_plan *plan)

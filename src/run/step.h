@@ -5,9 +5,10 @@
 #include "base/type.h"
 
 enum {
-    QV_VECTOR_BYTES = 64, /* the most of any level */
-    QV_MOST_CELLS = 8,    /* that a sum computes at once */
-    QV_CELL_GRAIN = 24,   /* a multiple of every such number */
+    QV_RULE_VECTORS = 4, /* that a rule takes at once, as their bytes fill one */
+    QV_SLACK_BYTES = 64 * QV_RULE_VECTORS,
+    QV_MOST_CELLS = 8,  /* that a sum computes at once */
+    QV_CELL_GRAIN = 24, /* a multiple of every such number */
 };
 
 /* The values of a node for a tile of rows, one row after the other. Kernels work on whole vectors
@@ -16,7 +17,7 @@ struct qv_tensor {
     enum qv_type type;
     int32_t offset; /* a value is what is stored plus this; 0 unless the type is QV_UINT8 */
     size_t size;    /* elements of one row */
-    size_t slack;   /* elements, besides one vector */
+    size_t slack;   /* elements, besides QV_SLACK_BYTES */
     bool whole;     /* holds the tile, and not just the chunk in progress */
     size_t stage;   /* the first that uses it, from 1 */
     char *data;
@@ -96,7 +97,7 @@ struct qv_each {
     bool adds;
 };
 
-/* Rounding rules give clamp(R(x), low, high) + zero. In fixed point
+/* Rounding rules give clamp(R(x) + zero, low, high). In fixed point
  *     R(x) = ((clamp(x, -most, most) << left) * factor + addend - (x < 0 ? tilt : 0)) >> 32 >>
  * right and otherwise `factor` is the rule's float scale. */
 enum {
@@ -136,6 +137,12 @@ struct qv_pieces {
 /* For the bits of one float other than -0, or of a vector of them, as signed integers. */
 #define QV_FLOAT_KEY(bits) ((bits) ^ (((bits) >> 31) & INT32_MAX))
 
+/* A list of 256 words that is nearly a line, as a rescaling is. Entry 16 h + l is high[h] + low[l]
+ * plus bits 2 l and 2 l + 1 of rest[h]. */
+struct qv_split_list {
+    uint32_t high[16], low[16], rest[16];
+};
+
 /* The kernels of one instruction set. Elementwise ones read and write uint8, int32 or float. */
 struct qv_kernels {
     size_t lanes;                        /* words in a vector */
@@ -146,6 +153,7 @@ struct qv_kernels {
     qv_kernel *rule[QV_RULE_FORM_COUNT]; /* qv_lanes */
     qv_kernel *compare, *search;         /* qv_pieces */
     qv_kernel *look_up;                  /* a word for each value of a byte */
+    qv_kernel *look_up_split;            /* qv_split_list */
 };
 
 extern const struct qv_kernels qv_kernels_portable, qv_kernels_avx2, qv_kernels_vnni;
