@@ -26,11 +26,9 @@ HELPER words clamp(words x, words low, words high)
     return least(greatest(x, low), high);
 }
 
-KERNEL bool each(const struct qv_step *step, struct qv_chunk chunk)
+HELPER void scale_each(enum qv_type type, struct qv_each constants, struct qv_chunk chunk)
 {
-    struct qv_each constants = *(const struct qv_each *)step->constants;
     struct qv_lanes lanes = constants.lanes;
-    enum qv_type type = step->source->type;
     for (size_t column = 0; column < lanes.period && column < chunk.count; column += LANES) {
         words weight = field(lanes, column, QV_EACH_WEIGHT);
         words bias = field(lanes, column, QV_EACH_BIAS);
@@ -44,6 +42,17 @@ KERNEL bool each(const struct qv_step *step, struct qv_chunk chunk)
             store_elements(QV_INT32, chunk.result, at, sum);
         }
     }
+}
+
+KERNEL bool each(const struct qv_step *step, struct qv_chunk chunk)
+{
+    const struct qv_each *constants = step->constants;
+    if (step->source->type == QV_UINT8)
+        scale_each(QV_UINT8, *constants, chunk);
+    else if (step->source->type == QV_INT32)
+        scale_each(QV_INT32, *constants, chunk);
+    else
+        scale_each(QV_FLOAT32, *constants, chunk);
     return true;
 }
 

@@ -13,6 +13,7 @@
     }
 
 #ifdef HAS_DOT_BYTES
+SPECIALISE(dense_pairs, sum_cells, QV_DENSE_PAIRS)
 SPECIALISE(dense_bytes, sum_cells, QV_DENSE_BYTES)
 #endif
 SPECIALISE(dense_halves, sum_cells, QV_DENSE_HALVES)
@@ -32,6 +33,7 @@ const struct qv_kernels LEVEL = {
     .lanes = LANES,
     .widest = WIDEST,
 #ifdef HAS_DOT_BYTES
+    .sum[QV_DENSE_PAIRS] = dense_pairs,
     .sum[QV_DENSE_BYTES] = dense_bytes,
 #endif
     .sum[QV_DENSE_HALVES] = dense_halves,

@@ -5,32 +5,38 @@
 #ifndef QV_RUN_LEVEL_WINDOWS_H
 #define QV_RUN_LEVEL_WINDOWS_H
 
-HELPER words add(enum qv_operands operands, words a, words b)
+/* Only one of the two is ever used. A cast between them would cost a copy in the inner loop. */
+struct total {
+    words whole;
+    floats real;
+};
+
+HELPER bool is_real(enum qv_operands operands)
 {
-    bool real = operands == QV_DENSE_FLOATS || operands == QV_DEPTHWISE_FLOATS;
-    return real ? (words)((floats)a + (floats)b) : a + b;
+    return operands == QV_DENSE_FLOATS || operands == QV_DEPTHWISE_FLOATS;
 }
 
-HELPER words add_product(enum qv_operands operands, words sum, words x, words weight)
+HELPER void add_product(enum qv_operands operands, struct total *total, words x, words weight)
 {
-    switch (operands) {
+    if (is_real(operands))
+        total->real += (floats)x * (floats)weight;
 #ifdef HAS_DOT_BYTES
-    case QV_DENSE_BYTES:
-        return dot_bytes(sum, x, weight);
+    else if (operands <= QV_DENSE_BYTES)
+        total->whole = dot_bytes(total->whole, x, weight);
 #endif
-    case QV_DENSE_HALVES:
-    case QV_DEPTHWISE_BYTES:
-        return dot_halves(sum, x, weight);
-    case QV_DENSE_WORDS:
-    case QV_DEPTHWISE_WORDS:
-        return sum + x * weight;
-    default:
-        return add(operands, sum, (words)((floats)x * (floats)weight));
-    }
+    else if (operands == QV_DENSE_HALVES || operands == QV_DEPTHWISE_BYTES)
+        total->whole = dot_halves(total->whole, x, weight);
+    else
+        total->whole += x * weight;
 }
 
 HELPER words load_operand(enum qv_operands operands, const char *from)
 {
+    if (operands == QV_DENSE_PAIRS) {
+        uint64_t pair;
+        memcpy(&pair, from, sizeof pair);
+        return (words)((pairs){0} + pair);
+    }
     if (operands < QV_DEPTHWISE_BYTES)
         return broadcast(from);
     return operands == QV_DEPTHWISE_BYTES ? load_bytes(from) : load(from);
@@ -41,15 +47,19 @@ HELPER void sum_block(enum qv_operands operands, size_t cells, size_t width,
                       const struct qv_sum *sum, const char *source, const uint32_t *cell,
                       size_t filter, uint32_t *result)
 {
-    words total[QV_MOST_CELLS][WIDEST];
+    struct total total[QV_MOST_CELLS][WIDEST];
     const char *corner[QV_MOST_CELLS];
     size_t filters = sum->slide.filters;
+    size_t results = operands == QV_DENSE_PAIRS ? 1 : width;
     UNROLLED
     for (size_t c = 0; c < cells; c++) {
         corner[c] = source + cell[c];
         UNROLLED
-        for (size_t v = 0; v < width; v++)
-            total[c][v] = sum->adds ? load(result + c * filters + v * LANES) : (words){0};
+        for (size_t v = 0; v < width; v++) {
+            words start =
+                sum->adds && v < results ? load(result + c * filters + v * LANES) : (words){0};
+            total[c][v] = (struct total){start, (floats)start};
+        }
     }
     const uint32_t *weight = sum->weight + filter * sum->slide.taps;
     const uint32_t *tap = sum->slide.tap;
@@ -60,19 +70,25 @@ HELPER void sum_block(enum qv_operands operands, size_t cells, size_t width,
             words x = load_operand(operands, corner[c] + *tap);
             UNROLLED
             for (size_t v = 0; v < width; v++)
-                total[c][v] = add_product(operands, total[c][v], x, load(weight + v * LANES));
+                add_product(operands, &total[c][v], x, load(weight + v * LANES));
         }
         weight += width * LANES;
     } while (++tap < end);
     words bias[WIDEST];
     UNROLLED
-    for (size_t v = 0; v < width; v++)
+    for (size_t v = 0; v < results; v++)
         bias[v] = load(sum->bias + filter + v * LANES);
     UNROLLED
     for (size_t c = 0; c < cells; c++, result += filters) {
+        if (operands == QV_DENSE_PAIRS) {
+            pairs neighbours = (pairs)total[c][1].whole;
+            total[c][0].whole += (words)(neighbours << 32 | neighbours >> 32);
+        }
         UNROLLED
-        for (size_t v = 0; v < width; v++)
-            store(result + v * LANES, add(operands, total[c][v], bias[v]));
+        for (size_t v = 0; v < results; v++)
+            store(result + v * LANES, is_real(operands)
+                                          ? (words)(total[c][v].real + (floats)bias[v])
+                                          : total[c][v].whole + bias[v]);
     }
 }
 
@@ -85,8 +101,13 @@ HELPER void sum_panel(enum qv_operands operands, size_t width, const struct qv_s
     const char *source = chunk.source;
     if (operands >= QV_DEPTHWISE_BYTES)
         source += filter * (operands == QV_DEPTHWISE_BYTES ? 1 : sizeof(uint32_t));
-    for (size_t at = filter; at < chunk.count; at += cells * filters, cell += cells)
-        sum_block(operands, cells, width, sum, source, cell, filter, (uint32_t *)chunk.result + at);
+    for (size_t at = filter; at < chunk.count; at += cells * filters, cell += cells) {
+        uint32_t *result = (uint32_t *)chunk.result + at;
+        /* Hidden from the compiler, which would else keep an address for each cell's result and
+         * run out of registers in the inner loop. */
+        __asm__("" : "+r"(result));
+        sum_block(operands, cells, width, sum, source, cell, filter, result);
+    }
 }
 
 HELPER void sum_cells(enum qv_operands operands, const struct qv_step *step, struct qv_chunk chunk)
@@ -96,7 +117,9 @@ HELPER void sum_cells(enum qv_operands operands, const struct qv_step *step, str
     for (size_t end = vectors; end > 0;) {
         size_t width = operands < QV_DEPTHWISE_BYTES ? qv_panel_width(end - 1, vectors, WIDEST) : 1;
         end -= width;
-        if (width == 1)
+        if (operands == QV_DENSE_PAIRS)
+            sum_panel(operands, 2, &sum, chunk, 0);
+        else if (width == 1)
             sum_panel(operands, 1, &sum, chunk, end * LANES);
         else if (width == WIDEST)
             sum_panel(operands, WIDEST, &sum, chunk, end * LANES);

@@ -233,8 +233,12 @@ bool qv_plan_build(struct qv_plan *plan, const struct qv_graph *graph,
     *plan = (struct qv_plan){.graph = graph, .kernels = kernels, .rows = tile_rows(graph)};
     plan->tensors = QV_NEW(&plan->arena, struct qv_tensor *, graph->count);
     double **values = QV_NEW(&plan->arena, double *, graph->count);
-    if (!plan->tensors || !values)
+    plan->readers = QV_NEW(&plan->arena, size_t, graph->count);
+    if (!plan->tensors || !values || !plan->readers)
         return false;
+    for (size_t n = 1; n < graph->count; n++)
+        for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
+            plan->readers[qv_node_source(&graph->nodes[n], k)]++;
     for (qv_id id = 0; id < graph->count; id++) {
         plan->tensors[id] =
             id ? plan_node(plan, id, values) : qv_plan_tensor(plan, 0, input_type(plan));

@@ -22,6 +22,7 @@ struct qv_plan {
     const struct qv_kernels *kernels;
     size_t rows;                /* of a tile */
     struct qv_tensor **tensors; /* per node */
+    size_t *readers;            /* per node, how often later nodes read it */
     size_t step_count;
     struct qv_step *steps;
     size_t stage_count;

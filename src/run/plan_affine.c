@@ -98,22 +98,46 @@ static bool takes_bias(const struct qv_term *term, size_t period)
     return !period || (!term->row_start && (qv_term_is_each(term) || term->filters % period == 0));
 }
 
+/* A term that takes words as they are, from a tensor that nothing else needs, or NULL. The others
+ * can be added to that in place. */
+static const struct qv_term *find_base(const struct qv_plan *plan, const struct qv_node *node)
+{
+    for (size_t k = 0; node->integer && k < node->affine.term_count; k++) {
+        const struct qv_term *term = &node->affine.terms[k];
+        if (qv_term_is_each(term) && term->filters == 1 && term->weight[0] == 1 &&
+            term->zero == 0 && term->source > 0 && plan->readers[term->source] == 1 &&
+            plan->tensors[term->source]->type == QV_INT32)
+            return term;
+    }
+    return NULL;
+}
+
 struct qv_tensor *qv_plan_affine(struct qv_plan *plan, qv_id id)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     const struct qv_affine *affine = &node->affine;
-    struct qv_tensor *result = qv_plan_tensor(plan, id, node->integer ? QV_INT32 : QV_FLOAT32);
-    if (!result || !affine->term_count)
+    const struct qv_term *base = find_base(plan, node);
+    struct qv_addition addition = {
+        .result = base ? plan->tensors[base->source]
+                       : qv_plan_tensor(plan, id, node->integer ? QV_INT32 : QV_FLOAT32),
+        .adds = base != NULL,
+        .bias = affine->bias};
+    if (!addition.result || !affine->term_count)
         return NULL;
-    bool folds = takes_bias(&affine->terms[affine->term_count - 1], affine->period);
+    size_t left = affine->term_count - (base != NULL);
     for (size_t k = 0; k < affine->term_count; k++) {
-        size_t period = folds && k + 1 == affine->term_count ? affine->period : 0;
-        if (!plan_term(plan, &(struct qv_addition){&affine->terms[k], result, k > 0, period,
-                                                   affine->bias}))
+        addition.term = &affine->terms[k];
+        if (addition.term == base)
+            continue;
+        if (--left == 0 && takes_bias(addition.term, affine->period))
+            addition.period = affine->period;
+        if (!plan_term(plan, &addition))
             return NULL;
+        addition.adds = true;
     }
-    if (folds)
-        return result;
-    return plan_each(plan, &(struct qv_addition){NULL, result, true, affine->period, affine->bias},
-                     result);
+    if (addition.period == affine->period)
+        return addition.result;
+    addition.term = NULL;
+    addition.period = affine->period;
+    return plan_each(plan, &addition, addition.result);
 }

@@ -183,6 +183,32 @@ static size_t walk_dense(const struct packer *packer, uint32_t *places)
     return taps;
 }
 
+/* Turns QV_DENSE_BYTES into QV_DENSE_PAIRS where that pays and the taps lie side by side. */
+static void pair_taps(struct packer *packer, uint32_t *places)
+{
+    enum { FEWEST_TAPS = 12 };
+    size_t lanes = packer->plan->kernels->lanes;
+    if (packer->operands != QV_DENSE_BYTES || packer->vectors > 1 || packer->taps < FEWEST_TAPS ||
+        packer->taps % 2)
+        return;
+    for (size_t tap = 0; tap < packer->taps; tap += 2)
+        if (places[tap + 1] != places[tap] + sizeof(uint32_t))
+            return;
+    packer->operands = QV_DENSE_PAIRS;
+    packer->taps /= 2;
+    for (size_t tap = 0; tap < packer->taps; tap++) {
+        places[tap] = places[2 * tap];
+        for (size_t even = 0; even < lanes; even += 2) {
+            uint32_t *first = packer->weight + 2 * tap * lanes + even;
+            uint32_t *second = first + lanes;
+            uint32_t odd_first = first[1];
+            first[1] = second[1];
+            second[1] = second[0];
+            second[0] = odd_first;
+        }
+    }
+}
+
 /* Gives the places of the taps. */
 static const uint32_t *pack(struct packer *packer)
 {
@@ -203,8 +229,10 @@ static const uint32_t *pack(struct packer *packer)
         return qv_plan_taps(plan, packer->image, &term->window);
     }
     uint32_t *places = QV_NEW(&plan->arena, uint32_t, packer->taps);
-    if (places)
-        walk_dense(packer, places);
+    if (!places)
+        return NULL;
+    walk_dense(packer, places);
+    pair_taps(packer, places);
     return places;
 }
 

@@ -46,6 +46,10 @@ struct qv_step {
 
 /* How a sum multiplies. Integers wrap at 32 bits, which is exact wherever the result fits. */
 enum qv_operands {
+    /* Bytes for a single vector of filters, whose speed is that of its loads. A tap reads two
+     * words, the first in even lanes and the second in odd ones. It has one vector of weights for
+     * each lane's own filter and one for its neighbour's. */
+    QV_DENSE_PAIRS,
     /* One word of the source meets a word of weights per filter. */
     QV_DENSE_BYTES,  /* four uint8 by four int8 */
     QV_DENSE_HALVES, /* two int16 by two int16 */
@@ -147,7 +151,7 @@ struct qv_split_list {
 struct qv_kernels {
     size_t lanes;                        /* words in a vector */
     size_t widest;                       /* vectors in a dense panel */
-    qv_kernel *sum[QV_OPERANDS_COUNT];   /* qv_sum; QV_DENSE_BYTES may be NULL */
+    qv_kernel *sum[QV_OPERANDS_COUNT];   /* qv_sum; those of dense bytes may be NULL */
     qv_kernel *pool;                     /* qv_slide */
     qv_kernel *each;                     /* qv_each */
     qv_kernel *rule[QV_RULE_FORM_COUNT]; /* qv_lanes */

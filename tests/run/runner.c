@@ -28,11 +28,12 @@ static void check_batch(const struct expectation *expected, struct qv_runner *ru
     size_t count = expected->rows * expected->outputs;
     size_t bytes = expected->rows * expected->inputs * qv_type_size(batch.input_type);
     /* Often odd addresses, and nothing to spare behind them. */
- size_t skew = (expected->inputs + batch.logits) % 2;
- char *inputs = malloc(bytes + skew);
+    size_t skew = (expected->inputs + batch.logits) % 2;
+    char *inputs = malloc(bytes + skew);
     char *outputs = malloc(count * qv_type_size(batch.output_type) + 1);
     double *got = QV_NEW(&arena, double, count);
-    qv_type_store(batch.input_type, expected->input, expected->rows * expected->inputs, inputs + skew);
+    qv_type_store(batch.input_type, expected->input, expected->rows * expected->inputs,
+                  inputs + skew);
     batch.count = expected->rows;
     batch.inputs = inputs + skew;
     batch.outputs = outputs + 1;

@@ -249,6 +249,7 @@ static void add_pool(struct maker *maker)
 /* Two maps of the top node and their sum, as in a residual connection. */
 static void add_residual(struct maker *maker)
 {
+    static const double one = 1;
     qv_id fork = maker->top;
     size_t size = top(maker)->size;
     struct qv_term *terms = QV_NEW(&maker->graph->arena, struct qv_term, 2);
@@ -257,7 +258,8 @@ static void add_residual(struct maker *maker)
         maker->top = fork;
         add_map(maker);
         integer &= top(maker)->integer;
-        terms[k] = qv_term_each(maker->top, size, 1, numbers(maker, 1, 9, true));
+        terms[k] =
+            qv_term_each(maker->top, size, 1, one_in(maker, 2) ? &one : numbers(maker, 1, 9, true));
     }
     add(maker,
         (struct qv_node){
