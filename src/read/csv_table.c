@@ -232,9 +232,20 @@ static void read_names(struct qv_csv_table *table, struct qv_csv_cursor cursor)
         next_cell(&cursor, table->delimiter, &table->columns[k].name);
 }
 
-/* Skips titles and takes as the header the last line that reaches the last column. A line with half
- * as many numbers as a typical row is a row, sound or not, unless they are column numbers with a
- * name or a gap where a typical row has a number. */
+/* Whether a line near the top is a row, sound or not. Any doubt makes it one, since a row that is
+ * refused does less harm than one that is dropped. Column numbers are a header if they have a name
+ * or a gap where a typical row has a number. */
+static bool is_row(struct census line, struct census typical)
+{
+    size_t values = line.numbers + line.missing;
+    bool numbered = line.counts && line.cells == typical.cells && line.numbers < typical.numbers &&
+                    line.numbers + line.words + line.opens_empty == line.cells &&
+                    line.numbers >= line.words;
+    return values && !numbered &&
+           (!line.words || line.cells >= typical.cells || 2 * values >= typical.numbers);
+}
+
+/* Skips titles, and takes as the header the last line that reaches the last column. */
 static void read_preamble(struct qv_csv_table *table, struct census typical)
 {
     for (size_t k = 0; k < 2 * SURVEY_LINES; k++) {
@@ -243,10 +254,7 @@ static void read_preamble(struct qv_csv_table *table, struct census typical)
         struct qv_csv_cursor start = {table->cursor.at + comment, table->cursor.line};
         struct qv_csv_cursor next = start;
         struct census census = take_census(&next, table->delimiter);
-        bool numbered = census.counts && !census.missing && census.cells == typical.cells &&
-                        census.numbers < typical.numbers &&
-                        census.numbers + census.words + census.opens_empty == census.cells;
-        if (!comment && !numbered && 2 * (census.numbers + census.missing) >= typical.numbers) {
+        if (!comment && is_row(census, typical)) {
             table->counting_line = census.counts && !table->header ? start.line : 0;
             return;
         }

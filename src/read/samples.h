@@ -51,14 +51,10 @@ bool qv_samples_decode(struct qv_bytes *bytes, const char *choice, size_t sample
                        struct qv_samples *samples, struct qv_error *error);
 
 /* Reads exactly `sample_count` labels: whole numbers from 0, or one-hot rows. The caller checks
- * them against the number of classes. */
-bool qv_labels_read(const char *path, size_t sample_count, struct qv_labels *labels,
-                    struct qv_error *error);
-
-/* The same for samples that were read here. If they have names and the file has a column of file
- * names, its rows are matched by name and may come in any order. */
-bool qv_labels_read_for(const char *path, const struct qv_samples *samples,
-                        struct qv_labels *labels, struct qv_error *error);
+ * them against the number of classes. If the samples have `names` and the file has a column of file
+ * names, its rows are matched by name. */
+bool qv_labels_read(const char *path, size_t sample_count, const char **names,
+                    struct qv_labels *labels, struct qv_error *error);
 
 /* The same from an array in memory. */
 bool qv_labels_from_array(const struct qv_array *array, size_t sample_count,

@@ -68,8 +68,8 @@ static bool decode(struct qv_bytes *bytes, const char *choice, size_t count, con
     return qv_csv_labels(*bytes, choice, count, names, array, error);
 }
 
-static bool read_labels(const char *path, size_t count, const char **names,
-                        struct qv_labels *labels, struct qv_error *error)
+bool qv_labels_read(const char *path, size_t sample_count, const char **names,
+                    struct qv_labels *labels, struct qv_error *error)
 {
     *labels = (struct qv_labels){0};
     struct qv_bytes bytes;
@@ -77,23 +77,11 @@ static bool read_labels(const char *path, size_t count, const char **names,
     if (!qv_samples_load(path, &bytes, &choice, error))
         return false;
     struct qv_array array = {0};
-    bool read = decode(&bytes, choice, count, names, &array, error) &&
-                qv_labels_from_array(&array, count, labels, error);
+    bool read = decode(&bytes, choice, sample_count, names, &array, error) &&
+                qv_labels_from_array(&array, sample_count, labels, error);
     qv_file_release(&bytes);
     qv_array_release(&array);
     return read || qv_fail_in(error, "%s", path);
-}
-
-bool qv_labels_read(const char *path, size_t sample_count, struct qv_labels *labels,
-                    struct qv_error *error)
-{
-    return read_labels(path, sample_count, NULL, labels, error);
-}
-
-bool qv_labels_read_for(const char *path, const struct qv_samples *samples,
-                        struct qv_labels *labels, struct qv_error *error)
-{
-    return read_labels(path, samples->values.shape.axis[0], samples->names, labels, error);
 }
 
 void qv_labels_release(struct qv_labels *labels)

@@ -73,7 +73,7 @@ static bool read_labels(struct qv_plan *plan, const struct qv_array *beside, str
 {
     const char *path = plan->options->labels.text;
     size_t count = plan->inputs.count;
-    if (path ? !qv_labels_read(path, count, &plan->own_labels, error)
+    if (path ? !qv_labels_read(path, count, plan->inputs.samples.names, &plan->own_labels, error)
              : beside && beside->data &&
                    !qv_labels_from_array(beside, count, &plan->own_labels, error))
         return false;
