@@ -16,7 +16,7 @@ TINY += ["micro_speech_quantized", "person_detect"]
 def start_up() -> list[list[object]]:
     """From process start to exit, beside a program that does nothing."""
     model = common.ROOT / "models/model.qnn"
-    commands = {
+    commands: dict[str, list[object]] = {
         "`true`": ["true"],
         "one query at eps 0": [common.program(), model, "--select", 0, "--eps", 0],
     }
@@ -59,11 +59,12 @@ def limits() -> list[list[object]]:
 
 def main() -> None:
     print(common.hardware(), end="\n\n")
+    # A child's peak memory starts from this process's own, so measure it before that grows.
+    header = [f"eps 1, limit {LIMIT} s", "verdict", "query s", "process s", "peak MiB"]
+    print(common.table(header, limits()), end="\n\n")
     print(common.table(["command", "ms on the clock", "CPU ms"], start_up()), end="\n\n")
     header = ["queries", "CPU µs each, as a table", "CPU µs each, as JSON"]
-    print(common.table(header, overhead()), end="\n\n")
-    header = [f"eps 1, limit {LIMIT} s", "verdict", "query s", "process s", "peak MiB"]
-    print(common.table(header, limits()))
+    print(common.table(header, overhead()))
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ static bool embed_samples(const struct qv_plan *plan, struct qv_model *model,
     }
     model->samples =
         (struct qv_array){units->port.type, {2, {plan->row_count, units->size}}, values};
-    model->labels =
-        (struct qv_array){QV_UINT32, {1, {plan->row_count}}, plan->labels ? labels : NULL};
+    if (plan->labels && qv_plan_classifies(plan) && qv_plan_output_size(plan) > 1)
+model->labels = (struct qv_array){QV_UINT32, {1, {plan->row_count}}, labels};
     return true;
 }
 

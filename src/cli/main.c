@@ -109,7 +109,7 @@ static bool take_operand(struct qv_invocation *call, const char *word, bool lite
         call->operands[call->operand_count++] = word;
         return true;
     }
-    if (!call->command && access(call->operands[0], F_OK) != 0)
+    if (!call->command && call->operands[0] && access(call->operands[0], F_OK) != 0)
         return qv_fail(error, "'%s' is neither a command nor a file; see qverify --help",
                        call->operands[0]);
     return qv_fail(error, "'%s' is one argument too many for: qverify %s [options]", word,

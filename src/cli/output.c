@@ -80,11 +80,14 @@ static int create_beside(struct qv_output *output, const struct stat *existing)
 {
     if (existing && access(output->name, W_OK) != 0)
         return -1;
-    output->target = existing ? realpath(output->name, NULL) : strdup(output->name);
-    if (!output->target || asprintf(&output->path, "%s.XXXXXX", output->target) < 0) {
-        output->path = NULL;
+    char *target = existing ? realpath(output->name, NULL) : strdup(output->name);
+    char *path;
+    if (!target || asprintf(&path, "%s.XXXXXX", target) < 0) {
+        free(target);
         return -1;
     }
+    output->target = target;
+    output->path = path;
     mode_t mask = umask(0);
     umask(mask);
     int file = mkostemp(output->path, O_CLOEXEC);

@@ -45,7 +45,7 @@ size_t qv_decider_part_count(const struct qv_decider *decider);
 
 /* A part as the engines see it, with nothing offered yet. Its graph may lack the model's input
  * quantiser. The caller frees it. NULL if memory runs out. */
-struct qv_query *qv_decider_query(struct qv_decider *decider, size_t part);
+struct qv_query *qv_decider_query(struct qv_decider *decider, size_t number);
 
 /* Decides the loaded query. A counterexample is an input of the model itself, and was replayed. */
 void qv_decider_run(struct qv_decider *decider, double deadline, struct qv_desk *desk);

@@ -219,14 +219,12 @@ void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample
                                              : qv_units_input(units, sample->normal[i]);
 }
 
-/* The values that must be whole numbers, or NULL. Only a quantiser may round a sample. */
-static const double *must_be_whole(const struct qv_inputs *inputs, const struct qv_sample *sample)
+/* The values that must be whole if the input is. Only a quantiser may round a sample. */
+static const double *to_be_whole(const struct qv_inputs *inputs, const struct qv_sample *sample)
 {
     const struct qv_units *units = inputs->units;
-    if (!units->whole)
-        return NULL;
-    return units->quantised && !inputs->ready && units->port.scale <= 0 ? sample->normal
-                                                                        : sample->input;
+    bool unrounded = units->quantised && !inputs->ready && units->port.scale <= 0;
+    return unrounded ? sample->normal : sample->input;
 }
 
 /* The first element that is not valid, or the size. */
@@ -238,15 +236,14 @@ QV_VECTORISED static size_t first_invalid(const struct qv_units *units,
     const double *normal = sample->normal;
     const double *lower = units->lower;
     const double *upper = units->upper;
-    const double *rounded = whole ? whole : input;
-    double slack = whole ? 0 : 1;
+    double slack = units->whole ? 0 : 1;
     size_t size = units->size;
     size_t first = size;
 #pragma omp simd reduction(min : first)
     for (size_t i = 0; i < size; i++) {
         int valid = (normal[i] >= normals.lower) & (normal[i] <= normals.upper) &
                     (input[i] >= lower[i]) & (input[i] <= upper[i]) &
-                    (rounded[i] - floor(rounded[i]) <= slack);
+                    (whole[i] - floor(whole[i]) <= slack);
         size_t at = valid ? size : i;
         first = at < first ? at : first;
     }
@@ -257,7 +254,7 @@ static bool explain_invalid(const struct qv_inputs *inputs, const struct qv_samp
                             size_t i, struct qv_error *error)
 {
     const struct qv_units *units = inputs->units;
-    const double *whole = must_be_whole(inputs, sample);
+    const double *whole = to_be_whole(inputs, sample);
     double normal = sample->normal[i];
     bool far = normal < inputs->plausible.lower || normal > inputs->plausible.upper;
     struct qv_range type = qv_type_range(units->port.type);
@@ -277,7 +274,7 @@ static bool explain_invalid(const struct qv_inputs *inputs, const struct qv_samp
                        "quantiser, %.4g to %.4g; check --scale, --mean and --std",
                        normal, qv_units_normal(units, type.lower),
                        qv_units_normal(units, type.upper));
-    if (whole && whole[i] != floor(whole[i]))
+    if (units->whole && whole[i] != floor(whole[i]))
         return qv_fail(error, "%g is not a whole number, which %s", whole[i],
                        units->quantised ? "the input needs" : "--integer-inputs promises");
     if (units->source != QV_RANGE_OPTION)
@@ -293,8 +290,7 @@ bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sampl
                      struct qv_error *error)
 {
     qv_inputs_load(inputs, row, sample);
-    size_t i =
-        first_invalid(inputs->units, sample, inputs->plausible, must_be_whole(inputs, sample));
+    size_t i = first_invalid(inputs->units, sample, inputs->plausible, to_be_whole(inputs, sample));
     return i == inputs->units->size || explain_invalid(inputs, sample, i, error) ||
            qv_fail_in(error, "%s: row %zu, element %zu", inputs->name, row, i);
 }

@@ -53,7 +53,7 @@ static void misbehave(void *context, size_t task, double deadline, struct qv_des
         raise(SIGKILL);
     if (task == EXITS)
         _exit(0);
-    while (task == HANGS)
+    if (task == HANGS)
         pause();
     answer(context, task, deadline, desk);
 }
