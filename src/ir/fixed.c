@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "ir/rule.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* A Taylor series around -1/8 covers the last quarter, and each higher bit is one more factor. */
@@ -58,4 +59,57 @@ int64_t qv_fixed_tanh(int64_t x)
     int64_t upper =
         saturate(4 * (twice_reciprocal(qv_fixed_exponential(-llabs(x), 26)) - (1 << 29)));
     return x > 0 ? upper : x < 0 ? -upper : 0;
+}
+
+enum { TABLE_STEPS = 512 };
+
+/* A function over TABLE_STEPS steps. */
+struct curve {
+    double (*function)(double);
+    double first, span;
+    bool float32;
+};
+
+static double narrow(const struct curve *curve, double value)
+{
+    return curve->float32 ? (float)value : value;
+}
+
+static double sample(const struct curve *curve, double index)
+{
+    return narrow(curve, curve->function(curve->first + index * curve->span / TABLE_STEPS)) *
+           0x1p15;
+}
+
+/* Each entry is moved against half of the error that interpolating makes midway to the next. */
+static int32_t table_entry(const struct curve *curve, int32_t index)
+{
+    double entry = round(sample(curve, index));
+    if (index < TABLE_STEPS) {
+        double between = round(narrow(curve, sample(curve, index + 1) + entry) / 2);
+        entry -= round((between - round(sample(curve, index + 0.5))) / 2);
+    }
+    return entry < INT16_MAX ? (int32_t)entry : INT16_MAX;
+}
+
+static int32_t interpolate(const struct curve *curve, int32_t x)
+{
+    int32_t index = TABLE_STEPS / 2 + (x >> 7);
+    int32_t base = table_entry(curve, index);
+    return base + (((table_entry(curve, index + 1) - base) * (x & 127) + 64) >> 7);
+}
+
+int32_t qv_fixed_exponential16(int32_t x, bool float32)
+{
+    return interpolate(&(struct curve){exp, -10, 10, float32}, x);
+}
+
+static double reciprocal(double x)
+{
+    return 1 / (1 + x);
+}
+
+int32_t qv_fixed_reciprocal16(int32_t x, bool float32)
+{
+    return interpolate(&(struct curve){reciprocal, 0, 1, float32}, x);
 }

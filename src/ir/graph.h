@@ -26,6 +26,7 @@ enum {
 #define QV_RUNTIMES(X)                         \
     X(QV_TFLITE_MICRO, "tflite-micro")         \
     X(QV_TFLITE_REFERENCE, "tflite-reference") \
+    X(QV_TFLITE_MICRO_F64, "tflite-micro-f64") \
     X(QV_CMSIS_NN, "cmsis-nn")                 \
     X(QV_CMSIS_NN_SINGLE, "cmsis-nn-single")   \
     X(QV_ONNXRUNTIME, "onnxruntime")           \

@@ -6,6 +6,12 @@
 #include <string.h>
 
 enum { MOST_INT8_WIDTH = 4095 }; /* the sum of exponentials has 12 whole bits */
+enum { MOST_INT16_WIDTH = 65535, MOST_INT16_EXPONENT = 15 };
+
+static bool is_int16(const struct qv_head *head)
+{
+    return head->softmax == QV_SOFTMAX_INT16 || head->softmax == QV_SOFTMAX_INT16_F64;
+}
 
 bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_range logits,
                      struct qv_arena *arena, struct qv_error *error)
@@ -24,6 +30,13 @@ bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_
         if (head->multiplier < 1 || head->exponent < 0 || head->exponent > 31)
             return qv_fail(error, "the scale of an int8 softmax is out of range");
     }
+    if (is_int16(head)) {
+        if (!integer || logits.upper - logits.lower > 65535 || head->width > MOST_INT16_WIDTH)
+            return qv_fail(error, "an int16 softmax takes up to %d logits of 16 bits",
+                           MOST_INT16_WIDTH);
+        if (head->multiplier < 1 || head->exponent < -31 || head->exponent > MOST_INT16_EXPONENT)
+            return qv_fail(error, "the scale of an int16 softmax is out of range");
+    }
     if (!head->after)
         return true;
     if (!qv_table_prepare(head->after, head->softmax != QV_SOFTMAX_FLOAT, arena, error))
@@ -31,6 +44,13 @@ bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_
     if (head->after->direction != 1 || head->after->slope)
         return qv_fail(error, "only a rising staircase may follow a softmax");
     return true;
+}
+
+struct qv_range qv_head_results(const struct qv_head *head)
+{
+    if (head->softmax == QV_SOFTMAX_INT8)
+        return (struct qv_range){INT8_MIN, INT8_MAX};
+    return (struct qv_range){0, is_int16(head) ? INT16_MAX : 1};
 }
 
 static int64_t fixed_exponential(const struct qv_head *head, int64_t difference)
@@ -67,6 +87,30 @@ static void softmax_int8(const struct qv_head *head, const struct qv_exponential
     }
 }
 
+static void softmax_int16(const struct qv_head *head, const double *logits, double top,
+                          double *output)
+{
+    struct qv_rule rescale = {.rounding = QV_ROUND_DOUBLE,
+                              .multiplier = head->multiplier,
+                              .exponent = head->exponent,
+                              .zero = INT16_MAX,
+                              .low = INT16_MIN,
+                              .high = INT16_MAX};
+    bool float32 = head->softmax == QV_SOFTMAX_INT16;
+    int64_t sum = 0;
+    for (size_t i = 0; i < head->width; i++) {
+        output[i] = qv_fixed_exponential16(qv_rule_apply(&rescale, logits[i] - top), float32);
+        sum += (int64_t)output[i];
+    }
+    int bits = 64 - __builtin_clzll((uint64_t)sum);
+    int64_t fraction = qv_rule_shift(sum << (31 - bits), 14) - (3 << 15);
+    int64_t inverse =
+        qv_fixed_reciprocal16((int32_t)(fraction < INT16_MAX ? fraction : INT16_MAX), float32);
+    for (size_t i = 0; i < head->width; i++)
+        output[i] =
+            qv_min((double)qv_rule_shift((int64_t)output[i] * inverse, bits - 1), INT16_MAX);
+}
+
 static void softmax_float(const struct qv_head *head, const double *logits, double top,
                           double *output)
 {
@@ -97,6 +141,8 @@ void qv_head_apply_tabulated(const struct qv_head *head, const struct qv_exponen
             top = qv_max(top, logits[row + i]);
         if (head->softmax == QV_SOFTMAX_INT8)
             softmax_int8(head, exponentials, logits + row, top, output + row);
+        else if (is_int16(head))
+            softmax_int16(head, logits + row, top, output + row);
         else
             softmax_float(head, logits + row, top, output + row);
     }
@@ -106,30 +152,47 @@ void qv_head_apply_tabulated(const struct qv_head *head, const struct qv_exponen
 
 double qv_head_rate(const struct qv_head *head)
 {
+    if (is_int16(head))
+        return 10 * ldexp(head->multiplier, head->exponent - 47);
     return head->softmax == QV_SOFTMAX_INT8 ? ldexp(head->multiplier, head->exponent - 57)
                                             : head->beta;
 }
 
 /* Each fixed-point exponential is within 2^-20 of the real one and loses 2^-20 more when it is
- * summed, and the sum is at least 1. Float kernels err by a few units of 2^-24 per term. */
+ * summed, and the sum is at least 1. Float kernels err by a few units of 2^-24 per term.
+ *
+ * In units of 2^-15, each int16 exponential is within 2.5 of the real one, apart from a factor that
+ * all share, and so moves a probability by about that. Rounding the arguments adds 2, and the
+ * reciprocal 5. */
 double qv_head_tolerance(const struct qv_head *head)
 {
+    if (is_int16(head))
+        return (double)(head->width + 4) * 0x1p-13;
     return (double)(head->width + 8) * (head->softmax == QV_SOFTMAX_INT8 ? 0x1p-19 : 0x1p-21);
+}
+
+/* A fixed-point result is the least one plus this times p, rounded and clamped. */
+static double steps_of(const struct qv_head *head)
+{
+    struct qv_range whole = qv_head_results(head);
+    return whole.upper - whole.lower + 1;
 }
 
 struct qv_range qv_head_probabilities(const struct qv_head *head, struct qv_range outputs)
 {
-    bool fixed = head->softmax == QV_SOFTMAX_INT8;
-    struct qv_range whole = fixed ? (struct qv_range){-128, 127} : (struct qv_range){0, 1};
+    bool fixed = head->softmax != QV_SOFTMAX_FLOAT;
+    struct qv_range whole = qv_head_results(head);
     struct qv_range raw = head->after ? qv_table_preimage(head->after, whole, outputs)
                                       : qv_range_meet(whole, outputs);
     if (fixed)
         raw = (struct qv_range){ceil(raw.lower), floor(raw.upper)};
     if (qv_range_empty(raw))
         return QV_NOTHING;
+    double steps = steps_of(head);
     if (fixed)
-        raw = (struct qv_range){(raw.lower + 127.5) / 256,
-                                raw.upper == 127 ? 1 : (raw.upper + 128.5) / 256};
+        raw = (struct qv_range){(raw.lower - whole.lower - 0.5) / steps,
+                                raw.upper == whole.upper ? 1
+                                                         : (raw.upper - whole.lower + 0.5) / steps};
     double tolerance = qv_head_tolerance(head);
     return (struct qv_range){qv_max(raw.lower - tolerance, 0), qv_min(raw.upper + tolerance, 1)};
 }
@@ -139,9 +202,11 @@ struct qv_range qv_head_outputs(const struct qv_head *head, struct qv_range prob
     double tolerance = qv_head_tolerance(head);
     struct qv_range raw = {qv_max(probabilities.lower - tolerance, 0),
                            qv_min(probabilities.upper + tolerance, 1)};
-    if (head->softmax == QV_SOFTMAX_INT8)
-        raw = (struct qv_range){qv_min(ceil(256 * raw.lower - 128.5), 127),
-                                qv_min(floor(256 * raw.upper - 127.5), 127)};
+    struct qv_range whole = qv_head_results(head);
+    double steps = steps_of(head);
+    if (head->softmax != QV_SOFTMAX_FLOAT)
+        raw = (struct qv_range){qv_min(ceil(steps * raw.lower - 0.5) + whole.lower, whole.upper),
+                                qv_min(floor(steps * raw.upper + 0.5) + whole.lower, whole.upper)};
     return head->after ? qv_table_image(head->after, raw) : raw;
 }
 
@@ -167,20 +232,21 @@ void qv_head_enclose(const struct qv_head *head, const double *least, const doub
  * has at most a half, so only the steps that start there or lower matter. */
 static double widest_step(const struct qv_head *head)
 {
-    bool fixed = head->softmax == QV_SOFTMAX_INT8;
+    bool fixed = head->softmax != QV_SOFTMAX_FLOAT;
+    double steps = fixed ? steps_of(head) : 1;
     if (!head->after)
-        return fixed ? 1.0 / 256 : 0;
-    struct qv_range whole = fixed ? (struct qv_range){-128, 127} : (struct qv_range){0, 1};
-    size_t last = qv_table_find(head->after, fixed ? 1 : 0.51);
+        return fixed ? 1 / steps : 0;
+    struct qv_range whole = qv_head_results(head);
+    double half = whole.lower + steps * (0.505 + qv_head_tolerance(head));
+    size_t last = qv_table_find(head->after, qv_min(half, whole.upper));
     double widest = 0;
     for (size_t k = qv_table_find(head->after, whole.lower); k <= last; k++) {
         double level = qv_table_level(head->after, k);
         struct qv_range step =
             qv_table_preimage(head->after, whole, (struct qv_range){level, level});
-        if (fixed && step.upper == 127)
+        if (fixed && step.upper == whole.upper)
             return INFINITY;
-        widest =
-            qv_max(widest, fixed ? (step.upper - step.lower + 1) / 256 : step.upper - step.lower);
+        widest = qv_max(widest, (step.upper - step.lower + fixed) / steps);
     }
     return widest;
 }

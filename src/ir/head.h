@@ -6,21 +6,26 @@
 
 enum qv_softmax {
     QV_SOFTMAX_NONE,
-    QV_SOFTMAX_FLOAT, /* float32 softmax of beta * logits */
-    QV_SOFTMAX_INT8,  /* TFLite's fixed-point softmax: 256 * p - 128 */
+    QV_SOFTMAX_FLOAT,     /* float32 softmax of beta * logits */
+    QV_SOFTMAX_INT8,      /* TFLite's fixed-point softmax: 256 * p - 128 */
+    QV_SOFTMAX_INT16,     /* TFLite's interpolated softmax: 32768 * p */
+    QV_SOFTMAX_INT16_F64, /* the same, with its tables made in float64 */
 };
 
 struct qv_head {
     enum qv_softmax softmax;
     size_t width;                 /* logits in one softmax; divides the output's size */
     float beta;                   /* FLOAT */
-    int32_t multiplier, exponent; /* INT8: of beta * input scale * 2^26 */
+    int32_t multiplier, exponent; /* of beta * input scale * 2^26 for INT8, * 6553.5 for INT16 */
     struct qv_table *after;       /* a rising staircase applied to each result, or NULL */
 };
 
 /* Checks the head against the node that it reads, and prepares its table. */
 bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_range logits,
                      struct qv_arena *arena, struct qv_error *error);
+
+/* What a softmax can give, before the table that follows it. */
+struct qv_range qv_head_results(const struct qv_head *head);
 
 /* Without a softmax this copies. */
 void qv_head_apply(const struct qv_head *head, const double *logits, size_t size, double *output);

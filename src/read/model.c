@@ -1,5 +1,6 @@
 #include "read/model.h"
 
+#include "read/c_array.h"
 #include "read/onnx.h"
 #include "read/qnn.h"
 #include "read/tflite.h"
@@ -47,11 +48,22 @@ static bool read_format(struct qv_bytes bytes, const struct qv_read_options *opt
                           "C array) or .onnx");
 }
 
+/* The digest is that of the model, so it is the same for a .tflite file and its array. */
+static bool read_c_array(struct qv_bytes text, const struct qv_read_options *options,
+                         struct qv_model *model, struct qv_error *error)
+{
+    struct qv_bytes bytes;
+    bool read = qv_c_array_read(text, &bytes, error) && read_format(bytes, options, model, error);
+    qv_file_release(&bytes);
+    return read;
+}
+
 bool qv_model_parse(struct qv_bytes bytes, const struct qv_read_options *options,
                     struct qv_model *model, struct qv_error *error)
 {
     *model = (struct qv_model){0};
-    bool read = read_format(bytes, options, model, error);
+    bool embedded = !qv_tflite_matches(bytes) && qv_c_array_matches(bytes);
+    bool read = (embedded ? read_c_array : read_format)(bytes, options, model, error);
     if (!read)
         qv_model_release(model);
     return read;

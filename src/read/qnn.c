@@ -276,7 +276,7 @@ static struct qv_head read_head(struct qv_scanner *scanner, size_t size)
         head.beta = (float)qv_scan_number(scanner);
     } else {
         head.multiplier = (int32_t)qv_scan_whole(scanner, 1, INT32_MAX);
-        head.exponent = (int32_t)qv_scan_whole(scanner, 0, 31);
+        head.exponent = (int32_t)qv_scan_whole(scanner, -31, 31);
     }
     if (qv_scan_accept(scanner, "width"))
         head.width = (size_t)qv_scan_whole(scanner, 1, QV_MOST_ELEMENTS);

@@ -14,8 +14,10 @@ static const char *const qv_qnn_roundings[] = {
     [QV_ROUND_QUANT_AWAY] = "quantise-away",
     [QV_ROUND_QUANT_EVEN] = "quantise-even",
 };
-static const char *const qv_qnn_softmaxes[] = {
-    [QV_SOFTMAX_FLOAT] = "float", [QV_SOFTMAX_INT8] = "int8"};
+static const char *const qv_qnn_softmaxes[] = {[QV_SOFTMAX_FLOAT] = "float",
+                                               [QV_SOFTMAX_INT8] = "int8",
+                                               [QV_SOFTMAX_INT16] = "int16",
+                                               [QV_SOFTMAX_INT16_F64] = "int16-f64"};
 static const char *const qv_qnn_layouts[] = {[QV_LAYOUT_HWC] = "hwc", [QV_LAYOUT_CHW] = "chw"};
 
 /* Each node's label, and a hash table over them. A zeroed struct is empty. */

@@ -112,8 +112,8 @@ bool qv_tflite_read(struct qv_bytes bytes, const struct qv_read_options *options
 {
     enum qv_runtime runtime = options->runtime_given ? options->runtime : QV_TFLITE_MICRO;
     if (runtime == QV_ONNXRUNTIME)
-        return qv_fail(error, "onnxruntime does not run TFLite models; choose tflite-micro, "
-                              "tflite-reference, cmsis-nn or cmsis-nn-single");
+        return qv_fail(error, "onnxruntime does not run TFLite models; choose another "
+                              "runtime, such as tflite-micro");
     model->graph = qv_graph_new(runtime);
     if (!model->graph)
         return qv_fail_memory(error);

@@ -17,7 +17,8 @@ static bool lower_relu(struct tflite_reader *reader, const struct tflite_op *op,
     const struct tflite_tensor *result = op->outputs[0];
     if (result->type == TFLITE_FLOAT32)
         return clip_to(reader, op, real);
-    float factor = op->inputs[0]->scale / result->scale;
+    double factor = qv_tflite_ratio(op->inputs[0]->scale, result->scale,
+                                    qv_tflite_narrow(reader, op, TFLITE_IN_BOTH));
     return qv_tflite_requantise(reader, op, factor, qv_tflite_stored_range(result, real));
 }
 
@@ -97,7 +98,11 @@ bool qv_tflite_leaky_relu(struct tflite_reader *reader, const struct tflite_op *
     if (!(alpha >= 0))
         return qv_fail(reader->error, "a negative slope on quantized values is not supported");
     float scale = op->outputs[0]->scale;
-    struct tflite_leak leak = {input->scale / scale, input->scale * alpha / scale, 1};
+    bool narrow = qv_tflite_narrow(reader, op, TFLITE_IN_BOTH);
+    struct tflite_leak leak = {.above = qv_tflite_ratio(input->scale, scale, narrow),
+                               .below =
+                                   qv_tflite_ratio((double)input->scale * alpha, scale, narrow),
+                               .weight = 1};
     return qv_tflite_leaky_steps(reader, op, leak, table) && qv_tflite_apply(reader, op, table);
 }
 
@@ -187,10 +192,12 @@ bool qv_tflite_hard_swish(struct tflite_reader *reader, const struct tflite_op *
     const struct tflite_tensor *input = op->inputs[0];
     struct qv_range range = qv_type_range(qv_tflite_type(input));
     struct swish swish = {.zero = input->zero};
-    float fine = input->scale / 128;
-    if (!qv_tflite_rule(reader, op, QV_ROUND_DOUBLE, fine / op->outputs[0]->scale, range,
-                        &swish.line) ||
-        !qv_tflite_rule(reader, op, QV_ROUND_DOUBLE, fine / (3.0F / 32768), range, &swish.gate))
+    double fine = input->scale / 128;
+    bool narrow = qv_tflite_narrow(reader, op, TFLITE_IN_BOTH);
+    if (!qv_tflite_rule(reader, op, QV_ROUND_DOUBLE,
+                        qv_tflite_ratio(fine, op->outputs[0]->scale, narrow), range, &swish.line) ||
+        !qv_tflite_rule(reader, op, QV_ROUND_DOUBLE, qv_tflite_ratio(fine, 3.0 / 32768, narrow),
+                        range, &swish.gate))
         return false;
     if (swish.line.exponent > 0 || swish.line.exponent < -15 || swish.gate.exponent < -15)
         return qv_fail(reader->error, "its scales are out of range for 16-bit arithmetic");

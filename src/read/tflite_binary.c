@@ -151,20 +151,15 @@ static bool asks_for_shifts(const struct tflite_op *op)
     return qv_flat_integer(op->options, BINARY_POWERS_OF_TWO, 1, 1);
 }
 
-static double ratio(double a, double b, bool narrow)
-{
-    return narrow ? (float)a / (float)b : a / b;
-}
-
 static qv_id quantised_sum(struct tflite_reader *reader, const struct tflite_op *op,
                            const struct operand *operands, int sign, struct qv_range clamp)
 {
-    /* SUB is not in CMSIS-NN, and TFLite Micro forms its factors in float32. */
+    /* SUB is not in CMSIS-NN. */
     enum qv_rounding rounding = sign > 0 ? rounding_of(reader, op) : QV_ROUND_DOUBLE;
-    bool narrow = sign < 0 && qv_tflite_on_micro(reader, op);
+    bool narrow = sign < 0 && qv_tflite_narrow(reader, op, TFLITE_IN_MICRO);
     int shift = op->outputs[0]->type == TFLITE_INT16 ? 15 : 20;
     double common = 2 * qv_max(op->inputs[0]->scale, op->inputs[1]->scale);
-    double factor = ratio(common, ldexp(op->outputs[0]->scale, shift), narrow);
+    double factor = qv_tflite_ratio(common, ldexp(op->outputs[0]->scale, shift), narrow);
     if (!(factor < 1) || (asks_for_shifts(op) && !qv_tflite_on_micro(reader, op))) {
         qv_fail(reader->error, factor < 1 ? "the int16 kernel for powers of two is not supported"
                                           : "the scale of its result is too fine for its operands");
@@ -176,7 +171,7 @@ static qv_id quantised_sum(struct tflite_reader *reader, const struct tflite_op 
         struct aligner aligner = {op->inputs[k]->zero,
                                   shift,
                                   {.rounding = rounding, .low = INT32_MIN, .high = INT32_MAX}};
-        qv_rule_set_factor(&aligner.rule, ratio(op->inputs[k]->scale, common, narrow));
+        qv_rule_set_factor(&aligner.rule, qv_tflite_ratio(op->inputs[k]->scale, common, narrow));
         if (!add_operand(reader, op, &operands[k], k ? sign : 1, &aligner, &affine, terms))
             return QV_NO_NODE;
     }
@@ -238,8 +233,9 @@ bool qv_tflite_mul(struct tflite_reader *reader, const struct tflite_op *op)
         return qv_tflite_bind(
             reader, result,
             qv_tflite_clip(reader, op, qv_tflite_sum(reader, op, false, affine), clamp));
-    double factor = ratio((double)op->inputs[0]->scale * op->inputs[1]->scale, result->scale,
-                          !qv_tflite_on_micro(reader, op));
+    double factor =
+        qv_tflite_ratio((double)op->inputs[0]->scale * op->inputs[1]->scale, result->scale,
+                        qv_tflite_narrow(reader, op, TFLITE_IN_REFERENCE));
     affine.bits = 32;
     return qv_tflite_bind(
         reader, result,
@@ -304,11 +300,12 @@ static bool make_slope(struct tflite_reader *reader, const struct tflite_op *op,
     const struct tflite_tensor *alpha = op->inputs[1];
     if (input->type == TFLITE_FLOAT32)
         return qv_tflite_leaky_lines(reader, constant, table);
-    bool narrow = !qv_tflite_on_micro(reader, op);
+    bool narrow = qv_tflite_narrow(reader, op, TFLITE_IN_REFERENCE);
     double scale = op->outputs[0]->scale;
-    struct tflite_leak leak = {.above = ratio(input->scale, scale, narrow),
-                               .below = ratio((double)input->scale * alpha->scale, scale, narrow),
-                               .weight = constant - alpha->zero};
+    struct tflite_leak leak = {
+        .above = qv_tflite_ratio(input->scale, scale, narrow),
+        .below = qv_tflite_ratio((double)input->scale * alpha->scale, scale, narrow),
+        .weight = constant - alpha->zero};
     return qv_tflite_leaky_steps(reader, op, leak, table);
 }
 

@@ -147,7 +147,8 @@ static qv_id rescale(struct tflite_reader *reader, const struct tflite_op *op,
     const struct tflite_tensor *input = layer->input;
     size_t period = layer->weights->scales.count;
     bool legacy = input->type == TFLITE_UINT8;
-    bool narrow_product = period == 1 && (layer->dense || legacy);
+    bool narrow_product =
+        period == 1 && (layer->dense || legacy) && qv_tflite_narrow(reader, op, TFLITE_IN_BOTH);
     struct qv_table *tables = TFLITE_KEEP(reader, struct qv_table, period);
     if (!tables)
         return QV_NO_NODE;
@@ -174,6 +175,9 @@ static bool lower_layer(struct tflite_reader *reader, const struct tflite_op *op
                   !(layer->bias ? layer->bias->type == TFLITE_INT32 : layer->narrow_asked);
     layer->term.source = layer->input->node;
     layer->term.zero = layer->input->zero;
+    if (layer->input->type == TFLITE_INT16 && layer->wide == layer->narrow_asked &&
+        !qv_tflite_on_micro(reader, op))
+        return qv_fail(reader->error, "its bias is not of the type that its options name");
     bool real = layer->input->type == TFLITE_FLOAT32;
     struct qv_affine affine = {.term_count = 1, .terms = &layer->term};
     struct qv_range clamp;

@@ -21,7 +21,7 @@ static const struct tflite_operator operators[] = {
     {"AVERAGE_POOL_2D", qv_tflite_average_pool, 5, 1, ANY, 0},
     {"MAX_POOL_2D", qv_tflite_max_pool, 5, 1, ANY, 0},
     {"MEAN", qv_tflite_mean, 27, 2, ANY, TFLITE_WEIGHTED},
-    {"SUM", qv_tflite_reduce_sum, 27, 2, ANY, TFLITE_WEIGHTED},
+    {"SUM", qv_tflite_reduce_sum, 27, 2, TFLITE_FLOATS, TFLITE_WEIGHTED},
     {"REDUCE_MAX", qv_tflite_reduce_max, 27, 2, ANY, TFLITE_WEIGHTED},
     {"REDUCE_PROD", qv_tflite_reduce_product, 27, 2, 0, TFLITE_FOLDS | TFLITE_NOT_MICRO},
 
@@ -40,7 +40,7 @@ static const struct tflite_operator operators[] = {
     {"LOGISTIC", qv_tflite_logistic, 0, 1, BYTES, 0},
     {"TANH", qv_tflite_tanh, 0, 1, BYTES, 0},
     {"HARD_SWISH", qv_tflite_hard_swish, 0, 1, BYTES, 0},
-    {"SOFTMAX", qv_tflite_softmax, 9, 1, TFLITE_FLOATS | BYTES, TFLITE_SCORING},
+    {"SOFTMAX", qv_tflite_softmax, 9, 1, ANY, TFLITE_SCORING},
     {"QUANTIZE", qv_tflite_quantize, 0, 1, ANY, CAST},
     {"DEQUANTIZE", qv_tflite_dequantize, 0, 1, ANY, CAST},
 

@@ -161,6 +161,13 @@ struct qv_range qv_tflite_stored_range(const struct tflite_tensor *tensor, struc
 /* How the profile rounds in the operators that CMSIS-NN implements. Others round twice. */
 enum qv_rounding qv_tflite_rounding(const struct tflite_reader *reader);
 
+/* Whether the profile forms a factor in float32, given the kernels that do. */
+enum tflite_kernels { TFLITE_IN_REFERENCE = 1, TFLITE_IN_MICRO, TFLITE_IN_BOTH };
+bool qv_tflite_narrow(const struct tflite_reader *reader, const struct tflite_op *op,
+                      enum tflite_kernels narrow);
+/* a / b in float32 or in float64. */
+double qv_tflite_ratio(double a, double b, bool narrow);
+
 /* The rule that multiplies by a factor, adds the result's zero point and clamps. */
 bool qv_tflite_rule(struct tflite_reader *reader, const struct tflite_op *op,
                     enum qv_rounding rounding, double factor, struct qv_range clamp,

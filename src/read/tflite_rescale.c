@@ -42,6 +42,19 @@ enum qv_rounding qv_tflite_rounding(const struct tflite_reader *reader)
     return reader->graph->runtime == QV_CMSIS_NN_SINGLE ? QV_ROUND_SINGLE : QV_ROUND_DOUBLE;
 }
 
+bool qv_tflite_narrow(const struct tflite_reader *reader, const struct tflite_op *op,
+                      enum tflite_kernels narrow)
+{
+    if (!qv_tflite_on_micro(reader, op))
+        return narrow & TFLITE_IN_REFERENCE;
+    return narrow & TFLITE_IN_MICRO && reader->graph->runtime != QV_TFLITE_MICRO_F64;
+}
+
+double qv_tflite_ratio(double a, double b, bool narrow)
+{
+    return narrow ? (float)a / (float)b : a / b;
+}
+
 bool qv_tflite_rule(struct tflite_reader *reader, const struct tflite_op *op,
                     enum qv_rounding rounding, double factor, struct qv_range clamp,
                     struct qv_rule *rule)

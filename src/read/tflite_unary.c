@@ -31,7 +31,7 @@ static bool extend_head(struct tflite_reader *reader, const struct qv_head *befo
     head->after = after;
     result->head = head;
     struct chain chain = {before->after, table};
-    struct qv_range domain = integer ? qv_type_range(QV_INT8) : (struct qv_range){0, 1};
+    struct qv_range domain = qv_head_results(before);
     return qv_table_from_monotone(after, apply_chain, &chain, domain, integer, arena,
                                   reader->error);
 }
@@ -187,7 +187,7 @@ bool qv_tflite_dequantize(struct tflite_reader *reader, const struct tflite_op *
     return qv_tflite_apply(reader, op, qv_tflite_tabulate(reader, input, dequantise, input));
 }
 
-static bool set_fixed_rate(struct tflite_reader *reader, double rate, struct qv_head *head)
+static bool set_int8_rate(struct tflite_reader *reader, double rate, struct qv_head *head)
 {
     double factor = qv_min(rate * 0x1p26, 0x1p31 - 1);
     if (!(rate > 0 && factor > 1))
@@ -198,6 +198,20 @@ static bool set_fixed_rate(struct tflite_reader *reader, double rate, struct qv_
     head->softmax = QV_SOFTMAX_INT8;
     head->multiplier = halved.multiplier;
     head->exponent = halved.exponent + 1;
+    return true;
+}
+
+/* A distance of 10 below the top logit becomes 65535. */
+static bool set_int16_rate(struct tflite_reader *reader, const struct tflite_op *op, double rate,
+                           struct qv_head *head)
+{
+    bool narrow = qv_tflite_narrow(reader, op, TFLITE_IN_REFERENCE);
+    struct qv_rule rule = {0};
+    if (!qv_rule_set_factor(&rule, (narrow ? (float)rate : rate) / (10.0 / 65535)))
+        return qv_fail(reader->error, "beta times the input's scale is out of range");
+    head->softmax = qv_tflite_on_micro(reader, op) ? QV_SOFTMAX_INT16 : QV_SOFTMAX_INT16_F64;
+    head->multiplier = rule.multiplier;
+    head->exponent = rule.exponent;
     return true;
 }
 
@@ -217,7 +231,10 @@ bool qv_tflite_softmax(struct tflite_reader *reader, const struct tflite_op *op)
         head->beta = beta;
         return true;
     }
-    if (!set_fixed_rate(reader, (double)beta * input->scale, head))
+    double rate = (double)beta * input->scale;
+    if (input->type == TFLITE_INT16)
+        return set_int16_rate(reader, op, rate, head);
+    if (!set_int8_rate(reader, rate, head))
         return false;
     if (input->type == TFLITE_INT8)
         return true;

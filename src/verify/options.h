@@ -33,8 +33,9 @@ enum qv_option_kind {
 /* X(name, group, kind, argument, initial, help) */
 #define QV_OPTIONS(X)                                                                              \
     X(runtime, MODEL, CHOICE,                                                                      \
-      "tflite-micro|tflite-reference|cmsis-nn|cmsis-nn-single|onnxruntime|real|any", NULL,         \
-      "whose arithmetic; the default depends on the model's format")                               \
+      "tflite-micro|tflite-reference|tflite-micro-f64|cmsis-nn|cmsis-nn-single|onnxruntime|real|"  \
+      "any",                                                                                       \
+      NULL, "whose arithmetic; the default depends on the model's format")                         \
     X(bits, MODEL, TEXT, "N[,N...]", NULL, "the network as deployed at N bits; f keeps a layer")   \
     X(calibrate, MODEL, FILE, "F", NULL, "samples that give float layers their ranges for --bits") \
     X(inputs, SAMPLES, FILE, "F", NULL, "samples: .npy, .npz, IDX, CSV, PNG or a folder")          \
