@@ -21,10 +21,18 @@ static bool peel(const struct qv_graph *graph, struct scores *scores)
         if (!qv_table_same(node->map.tables, &node->map.tables[k]))
             return false;
     struct qv_range rise = span ? QV_NOTHING : (struct qv_range){1, 1};
-    for (int64_t k = 0; k < span && rise.lower > 0; k++) {
+    const struct qv_table *table = node->map.tables;
+    size_t piece = qv_table_find(table, source->range.lower);
+    double value = qv_table_line(table, piece, source->range.lower);
+    for (int64_t k = 1; k <= span && rise.lower > 0; k++) {
         double x = source->range.lower + (double)k;
-        rise = qv_range_cover(rise, qv_table_apply(node->map.tables, x + 1, false) -
-                                        qv_table_apply(node->map.tables, x, false));
+        /* Every query comes here, and a step is mostly to the next piece, so spare the search. */
+        bool next = table->threshold && qv_table_start(table, piece + 1) <= x &&
+                    x < qv_table_start(table, piece + 2);
+        piece = next ? piece + 1 : qv_table_find(table, x);
+        double before = value;
+        value = qv_table_line(table, piece, x);
+        rise = qv_range_cover(rise, value - before);
     }
     if (rise.lower <= 0)
         return false;

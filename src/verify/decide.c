@@ -262,9 +262,12 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
                              .margin = whole ? &result->margin : &finding.margin};
     finding.outcome = judge(decider, part, &turns, result);
     finding.timed_out = result->timed_out;
-    if (qv_query_margin(query).lower == -INFINITY)
-        qv_query_close_by_ranges(query);
     finding.margin = qv_query_margin(query);
+    if (finding.margin.lower == -INFINITY) {
+        /* The verdict stands; this only tells how close it is. */
+        qv_query_close_by_ranges(query);
+        finding.margin = qv_query_margin(query);
+    }
     add_counters(&result->counters, &query->counters);
     if (whole)
         result->root = query->root;
