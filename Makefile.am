@@ -23,7 +23,9 @@ lib_LTLIBRARIES = libqverify.la
 libqverify_la_SOURCES =
 nodist_EXTRA_libqverify_la_SOURCES = link_as_cxx.cpp
 libqverify_la_LIBADD = libcore.la $(CBC_LIBS)
-libqverify_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^qverify_'
+libqverify_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/include/qverify.map
+EXTRA_libqverify_la_DEPENDENCIES = include/qverify.map
+EXTRA_DIST += include/qverify.map
 
 check_PROGRAMS = tests/unit
 TESTS = tests/unit
