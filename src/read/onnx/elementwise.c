@@ -127,7 +127,7 @@ static bool check_integers(struct reader *reader, const struct value *value)
     return true;
 }
 
-static bool combine(struct reader *reader, struct value *a, struct value *b, enum arithmetic kind)
+bool qv_onnx_combine(struct reader *reader, struct value *a, struct value *b, enum arithmetic kind)
 {
     struct lowering *lowering = &reader->lowering;
     bool reversed = a->data && !b->data;
@@ -159,7 +159,8 @@ bool qv_onnx_arithmetic(struct reader *reader, struct value *value, int variant)
 {
     for (size_t k = 1; k < reader->node->n_input; k++) {
         struct value other;
-        if (!second_operand(reader, k, value, &other) || !combine(reader, value, &other, variant))
+        if (!second_operand(reader, k, value, &other) ||
+            !qv_onnx_combine(reader, value, &other, variant))
             return false;
     }
     return true;
@@ -328,16 +329,17 @@ bool qv_onnx_softmax(struct reader *reader, struct value *value, int variant)
     (void)variant;
     struct lowering *lowering = &reader->lowering;
     size_t axis;
+    int64_t opset = qv_onnx_int(reader, "opset", reader->opset);
     if (value->data)
         return refuse(reader, "it is not supported on constants");
     if (!needs_float(reader, value) ||
-        !qv_onnx_axis(reader, qv_onnx_int(reader, "axis", reader->opset < 13 ? 1 : -1),
-                      value->shape.rank, &axis))
+        !qv_onnx_axis(reader, qv_onnx_int(reader, "axis", opset < 13 ? 1 : -1), value->shape.rank,
+                      &axis))
         return false;
     size_t width = 1;
     for (size_t k = axis; k < value->shape.rank; k++)
         width *= value->shape.axis[k];
-    if (reader->opset >= 13 && width != value->shape.axis[axis])
+    if (opset >= 13 && width != value->shape.axis[axis])
         return refuse(reader, "it is supported over the last axis only");
     if (!qv_onnx_flush(lowering, value))
         return false;

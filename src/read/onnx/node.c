@@ -68,6 +68,7 @@ static bool count_readers(struct reader *reader)
             slot->uses++;
             slot->readers += needed && !qv_onnx_is(node, "Shape");
             slot->consumer = node;
+            slot->quantiser = qv_onnx_is(node, "QuantizeLinear") ? node : slot->quantiser;
         }
     }
     return true;
@@ -109,6 +110,27 @@ const Onnx__NodeProto *qv_onnx_sole_reader(const struct reader *reader, const On
     bool sole = slot && slot->readers == 1 && slot->uses == 1 &&
                 slot != qv_onnx_slot(reader, reader->model->graph->output[0]->name);
     return sole ? slot->consumer : NULL;
+}
+
+const Onnx__NodeProto *qv_onnx_producer(const struct reader *reader, const Onnx__NodeProto *node,
+                                        size_t k)
+{
+    const struct slot *slot = k < node->n_input ? qv_onnx_slot(reader, node->input[k]) : NULL;
+    return slot ? slot->producer : NULL;
+}
+
+double qv_onnx_peek(struct reader *reader, const Onnx__NodeProto *node, size_t k)
+{
+    const Onnx__NodeProto *current = reader->node;
+    struct qv_error *error = reader->lowering.error;
+    struct qv_error ignored = {0};
+    double number = NAN;
+    reader->node = node;
+    reader->lowering.error = &ignored;
+    qv_onnx_number_input(reader, k, &number);
+    reader->node = current;
+    reader->lowering.error = error;
+    return number;
 }
 
 /* What several operators read is settled here, so that they share its nodes. */

@@ -1,5 +1,5 @@
 /* The table of operators, and the walk that lists whatever cannot be read. */
-#include "read/onnx/reader.h"
+#include "read/onnx/quantised.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -23,8 +23,8 @@ struct operator_row {
 /* clang-format off */
 static const struct operator_row operators[] = {
     {"Abs", STANDARD, 1, 1, qv_onnx_abs, 0, "consumed_inputs"},
-    {"Add", STANDARD, 2, 2, qv_onnx_arithmetic, ARITHMETIC_ADD, LEGACY},
-    {"AveragePool", STANDARD, 1, 1, qv_onnx_pool, POOL_MEAN, WINDOW " ceil_mode count_include_pad"},
+    {"Add", STANDARD, 2, 2, qv_onnx_pair, ARITHMETIC_ADD, LEGACY},
+    {"AveragePool", STANDARD, 1, 1, qv_onnx_average, 0, WINDOW " ceil_mode count_include_pad"},
     {"BatchNormalization", STANDARD, 5, 5, qv_onnx_batch_norm, 0,
      "consumed_inputs epsilon is_test momentum spatial training_mode"},
     {"Cast", STANDARD, 1, 1, qv_onnx_cast, 0, "round_mode saturate to"},
@@ -35,7 +35,7 @@ static const struct operator_row operators[] = {
     {"Constant", STANDARD, 0, 0, qv_onnx_constant_node, 0,
      "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", STANDARD, 1, 1, qv_onnx_constant_of_shape, 0, "value"},
-    {"Conv", STANDARD, 2, 3, qv_onnx_convolution, 0, WINDOW " group"},
+    {"Conv", STANDARD, 2, 3, qv_onnx_layer, KIND_CONVOLUTION, WINDOW " group"},
     {"Div", STANDARD, 2, 2, qv_onnx_arithmetic, ARITHMETIC_DIVIDE, LEGACY},
     {"Dropout", STANDARD, 1, 3, qv_onnx_dropout, 0, "consumed_inputs is_test ratio seed"},
     {"Equal", STANDARD, 2, 2, qv_onnx_folded, FOLDED_EQUAL, ""},
@@ -43,16 +43,16 @@ static const struct operator_row operators[] = {
     {"Flatten", STANDARD, 1, 1, qv_onnx_flatten, 0, "axis"},
     {"Floor", STANDARD, 1, 1, qv_onnx_unary, STEP_FLOOR, "consumed_inputs"},
     {"Gather", STANDARD, 2, 2, qv_onnx_take_along, 0, "axis"},
-    {"Gemm", STANDARD, 2, 3, qv_onnx_gemm, 0, "alpha beta broadcast transA transB"},
-    {"GlobalAveragePool", STANDARD, 1, 1, qv_onnx_global_pool, POOL_MEAN, ""},
+    {"Gemm", STANDARD, 2, 3, qv_onnx_layer, KIND_GEMM, "alpha beta broadcast transA transB"},
+    {"GlobalAveragePool", STANDARD, 1, 1, qv_onnx_average, 1, ""},
     {"GlobalMaxPool", STANDARD, 1, 1, qv_onnx_global_pool, POOL_MAX, ""},
     {"Identity", STANDARD, 1, 1, qv_onnx_identity, 0, ""},
     {"LeakyRelu", STANDARD, 1, 1, qv_onnx_leaky_relu, 0, "alpha consumed_inputs"},
-    {"MatMul", STANDARD, 2, 2, qv_onnx_matmul, 0, ""},
+    {"MatMul", STANDARD, 2, 2, qv_onnx_layer, KIND_MATMUL, ""},
     {"Max", STANDARD, 1, MANY, qv_onnx_extreme, EXTREME_MAX, "consumed_inputs"},
     {"MaxPool", STANDARD, 1, 1, qv_onnx_pool, POOL_MAX, WINDOW " ceil_mode storage_order"},
     {"Min", STANDARD, 1, MANY, qv_onnx_extreme, EXTREME_MIN, "consumed_inputs"},
-    {"Mul", STANDARD, 2, 2, qv_onnx_arithmetic, ARITHMETIC_MULTIPLY, LEGACY},
+    {"Mul", STANDARD, 2, 2, qv_onnx_pair, ARITHMETIC_MULTIPLY, LEGACY},
     {"Neg", STANDARD, 1, 1, qv_onnx_negate, 0, "consumed_inputs"},
     {"PRelu", STANDARD, 2, 2, qv_onnx_leaky_relu, 1, "consumed_inputs"},
     {"Pad", STANDARD, 1, 4, qv_onnx_pad, 0, "mode paddings pads value"},
@@ -68,7 +68,7 @@ static const struct operator_row operators[] = {
     {"Sigmoid", STANDARD, 1, 1, qv_onnx_unary, STEP_SIGMOID, "consumed_inputs"},
     {"Sign", STANDARD, 1, 1, qv_onnx_unary, STEP_SIGN, ""},
     {"Slice", STANDARD, 1, 5, qv_onnx_slice, 0, "axes ends starts"},
-    {"Softmax", STANDARD, 1, 1, qv_onnx_softmax, 0, "axis"},
+    {"Softmax", STANDARD, 1, 1, qv_onnx_final_softmax, 0, "axis"},
     {"Sqrt", STANDARD, 1, 1, qv_onnx_folded, FOLDED_ROOT, ""},
     {"Squeeze", STANDARD, 1, 2, qv_onnx_squeeze, 0, "axes"},
     {"Sub", STANDARD, 2, 2, qv_onnx_arithmetic, ARITHMETIC_SUBTRACT, LEGACY},
@@ -77,6 +77,26 @@ static const struct operator_row operators[] = {
     {"Transpose", STANDARD, 1, 1, qv_onnx_permute, 0, "perm"},
     {"Unsqueeze", STANDARD, 1, 2, qv_onnx_unsqueeze, 0, "axes"},
     {"Where", STANDARD, 3, 3, qv_onnx_where, 0, ""},
+
+    {"ConvInteger", STANDARD, 2, 4, qv_onnx_accumulate, KIND_CONVOLUTION, WINDOW " group"},
+    {"DequantizeLinear", STANDARD | MICROSOFT, 2, 3, qv_onnx_dequantize_linear, 0,
+     "axis block_size"},
+    {"MatMulInteger", STANDARD, 2, 4, qv_onnx_accumulate, KIND_MATMUL, ""},
+    {"QGemm", MICROSOFT, 6, 9, qv_onnx_qgemm, KIND_GEMM, "alpha transA transB"},
+    {"QLinearAdd", MICROSOFT, 7, 8, qv_onnx_qlinear_pair, ARITHMETIC_ADD, ""},
+    {"QLinearAveragePool", MICROSOFT, 4, 5, qv_onnx_qlinear_unary, WRAPPED_POOL,
+     WINDOW " ceil_mode channels_last count_include_pad"},
+    {"QLinearConcat", MICROSOFT, 5, MANY, qv_onnx_qlinear_concat, 0, "axis"},
+    {"QLinearConv", STANDARD, 8, 9, qv_onnx_qlinear_layer, KIND_CONVOLUTION, WINDOW " group"},
+    {"QLinearGlobalAveragePool", MICROSOFT, 5, 5, qv_onnx_qlinear_unary, WRAPPED_GLOBAL_POOL,
+     "channels_last"},
+    {"QLinearLeakyRelu", MICROSOFT, 4, 5, qv_onnx_qlinear_unary, WRAPPED_LEAK, "alpha"},
+    {"QLinearMatMul", STANDARD, 8, 8, qv_onnx_qlinear_layer, KIND_MATMUL, ""},
+    {"QLinearMul", MICROSOFT, 7, 8, qv_onnx_qlinear_pair, ARITHMETIC_MULTIPLY, ""},
+    {"QLinearSigmoid", MICROSOFT, 4, 5, qv_onnx_qlinear_unary, WRAPPED_SIGMOID, ""},
+    {"QLinearSoftmax", MICROSOFT, 4, 5, qv_onnx_qlinear_unary, WRAPPED_SOFTMAX, "axis opset"},
+    {"QuantizeLinear", STANDARD | MICROSOFT, 2, 3, qv_onnx_quantize_linear, 0,
+     "axis block_size output_dtype saturate"},
 
     {"BipolarQuant", QONNX, 2, 2, qv_onnx_bipolar_quant, 0, ""},
     {"IntQuant", QONNX, 4, 4, qv_onnx_quant, 0, "narrow rounding_mode signed"},
@@ -218,36 +238,59 @@ static bool report(const struct complaints *complaints, struct qv_error *error)
     return qv_fail(error, "these operators cannot be read:%s", text);
 }
 
-/* Whether the output depends on a node that has not been lowered as part of another. */
+/* Whether the output depends on a node that has not yet been lowered, alone or with another. */
 static bool awaited(const struct reader *reader, const Onnx__NodeProto *node)
 {
     for (size_t k = 0; k < node->n_output; k++) {
         const struct slot *slot = qv_onnx_slot(reader, node->output[k]);
-        if (slot && slot->needed && !slot->known)
+        if (slot && slot->needed && !slot->known && !slot->failed)
             return true;
     }
     return false;
 }
 
+static bool reads_constants(const struct reader *reader, const Onnx__NodeProto *node)
+{
+    for (size_t k = 0; k < node->n_input; k++) {
+        const struct slot *slot = qv_onnx_slot(reader, node->input[k]);
+        if (slot && !slot->initializer && !slot->value.data)
+            return false;
+    }
+    return true;
+}
+
+/* False only for a fault of our own. */
+static bool lower_or_complain(struct reader *reader, struct complaints *complaints)
+{
+    const Onnx__NodeProto *node = reader->node;
+    struct qv_error *error = reader->lowering.error;
+    if (!awaited(reader, node) || lower_node(reader))
+        return true;
+    if (error->fault == QV_FAULT_INTERNAL)
+        return false;
+    if (error->fault)
+        complain(complaints, node, error->message);
+    error->fault = QV_FAULT_NONE;
+    for (size_t k = 0; k < node->n_output; k++) {
+        struct slot *slot = qv_onnx_slot(reader, node->output[k]);
+        if (slot)
+            slot->failed = true;
+    }
+    return true;
+}
+
+/* Constants come first, as a layer looks ahead to the scale of the quantiser that follows it. */
 bool qv_onnx_lower_all(struct reader *reader)
 {
     const Onnx__GraphProto *graph = reader->model->graph;
-    struct lowering *lowering = &reader->lowering;
     struct complaints complaints = {0};
-    for (size_t n = 0; n < graph->n_node && !(lowering->too_wide && reader->may_narrow); n++) {
-        const Onnx__NodeProto *node = reader->node = graph->node[n];
-        if (!awaited(reader, node) || lower_node(reader))
-            continue;
-        if (lowering->error->fault == QV_FAULT_INTERNAL)
+    for (size_t k = 0; k < 2 * graph->n_node; k++) {
+        reader->node = graph->node[k % graph->n_node];
+        if ((k >= graph->n_node || reads_constants(reader, reader->node)) &&
+            !lower_or_complain(reader, &complaints))
             return false;
-        if (lowering->error->fault)
-            complain(&complaints, node, lowering->error->message);
-        lowering->error->fault = QV_FAULT_NONE;
-        for (size_t k = 0; k < node->n_output; k++) {
-            struct slot *slot = qv_onnx_slot(reader, node->output[k]);
-            if (slot)
-                slot->failed = true;
-        }
+        if (reader->lowering.too_wide && reader->may_narrow)
+            return false;
     }
-    return !complaints.count || report(&complaints, lowering->error);
+    return !complaints.count || report(&complaints, reader->lowering.error);
 }

@@ -11,10 +11,11 @@ struct slot {
     const char *name;
     const Onnx__TensorProto *initializer;
     const Onnx__NodeProto *producer;
-    const Onnx__NodeProto *consumer; /* any one of them */
-    size_t uses;                     /* as an input of any operator */
-    size_t readers;                  /* of its values, the model's output included */
-    bool needed;                     /* the output depends on it */
+    const Onnx__NodeProto *consumer;  /* any one of them */
+    const Onnx__NodeProto *quantiser; /* any that is a QuantizeLinear */
+    size_t uses;                      /* as an input of any operator */
+    size_t readers;                   /* of its values, the model's output included */
+    bool needed;                      /* the output depends on it */
 
     bool known;  /* `value` holds it */
     bool failed; /* it could not be read, and that has been reported */
@@ -64,6 +65,13 @@ struct slot *qv_onnx_slot(const struct reader *reader, const char *name);
 /* The operator that alone reads a node's result, or NULL. */
 const Onnx__NodeProto *qv_onnx_sole_reader(const struct reader *reader,
                                            const Onnx__NodeProto *node);
+/* The operator that computes input k of a node, or NULL. */
+const Onnx__NodeProto *qv_onnx_producer(const struct reader *reader, const Onnx__NodeProto *node,
+                                        size_t k);
+
+/* Input k of any node if it is a constant of one element, and otherwise NaN. */
+double qv_onnx_peek(struct reader *reader, const Onnx__NodeProto *node, size_t k);
+
 bool qv_onnx_is(const Onnx__NodeProto *node, const char *op_type);
 
 /* Gives a node's first output its value. */
@@ -121,6 +129,9 @@ enum extreme { EXTREME_MAX, EXTREME_MIN };
 qv_onnx_lowering qv_onnx_arithmetic, qv_onnx_extreme, qv_onnx_unary, qv_onnx_negate, qv_onnx_abs,
     qv_onnx_relu, qv_onnx_leaky_relu, qv_onnx_clip, qv_onnx_batch_norm, qv_onnx_cast,
     qv_onnx_softmax;
+
+/* Makes `a` the result. `b` is used up, and is a constant afterwards if either was. */
+bool qv_onnx_combine(struct reader *reader, struct value *a, struct value *b, enum arithmetic kind);
 
 /* Repeats a value to a shape that it broadcasts to. */
 bool qv_onnx_stretch(struct reader *reader, struct value *value, const struct qv_shape *shape);

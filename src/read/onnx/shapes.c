@@ -110,6 +110,23 @@ bool qv_onnx_unsqueeze(struct reader *reader, struct value *value, int variant)
     return qv_onnx_set_shape(&reader->lowering, value, &shape);
 }
 
+/* onnxruntime transposes the stored weights instead, so the layer that reads them can be fused. */
+static bool transpose_origin(struct reader *reader, const struct quantised *origin,
+                             const size_t *order, struct value *value)
+{
+    struct quantised *moved = TAKE(&reader->lowering, struct quantised, 1);
+    if (!moved)
+        return false;
+    *moved = *origin;
+    for (size_t k = 0; k < value->shape.rank; k++)
+        if ((int64_t)order[k] == origin->axis)
+            moved->axis = (int64_t)k;
+    value->origin = moved;
+    bool transposed = qv_onnx_transpose(&reader->lowering, &moved->stored, order);
+    moved->stored.fresh = false;
+    return transposed;
+}
+
 bool qv_onnx_permute(struct reader *reader, struct value *value, int variant)
 {
     (void)variant;
@@ -124,7 +141,9 @@ bool qv_onnx_permute(struct reader *reader, struct value *value, int variant)
         return refuse(reader, "perm does not name all %zu axes", rank);
     for (size_t k = 0; k < rank; k++)
         order[k] = given.given ? (size_t)(given.at[k] + (int64_t)rank) % rank : rank - 1 - k;
-    return qv_onnx_transpose(&reader->lowering, value, order);
+    const struct quantised *origin = value->data ? value->origin : NULL;
+    return qv_onnx_transpose(&reader->lowering, value, order) &&
+           (!origin || transpose_origin(reader, origin, order, value));
 }
 
 static size_t size_from(const struct qv_shape *shape, size_t axis)

@@ -120,7 +120,7 @@ static bool guess_rule(const struct stairs *stairs, struct qv_rule *rule, double
     if (!(qv_max(fabs(zero), qv_max(fabs(low), fabs(high))) <= MOST_RULE_LEVEL) || !(low <= high) ||
         isnan(zero))
         return false;
-    rule->zero = (int32_t)zero;
+    rule->zero = (int32_t)rint(zero);
     rule->low = (int32_t)low;
     rule->high = (int32_t)high;
     return qv_rule_valid(rule) && (stairs->integer || qv_rule_takes_reals(rule));

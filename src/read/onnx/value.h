@@ -12,6 +12,8 @@
 
 enum { MOST_ACTIVATION_ELEMENTS = 1 << 22, MOST_STEPS = 64 };
 
+struct Onnx__NodeProto;
+
 /* Element types, by their numbers in the format. */
 enum type {
     TYPE_FLOAT = 1,
@@ -49,7 +51,7 @@ struct sum {
     bool exact;  /* whole, and the runtime computes it without error in any order */
     double mass; /* if whole: bounds the magnitudes that one element adds up */
 
-    /* As in struct qv_affine. */
+    /* As in struct qv_affine. The band is that of the result, unit included. */
     int bits;
     double band;
     uint32_t roundings;
@@ -76,7 +78,8 @@ struct value {
 /* Stored integers with the scale and zero point that say what they mean. */
 struct quantised {
     struct value stored, scale, zero;
-    size_t axis; /* along which a list of scales runs */
+    int64_t axis;                       /* along which a list of scales runs */
+    const struct Onnx__NodeProto *node; /* that names them */
 };
 
 /* A graph in the making. */
