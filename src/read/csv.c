@@ -139,17 +139,28 @@ static void settle_counting_row(struct qv_csv_table *table, struct qv_samples *s
     table->cursor = table->first;
 }
 
-static bool check_width(const struct qv_csv_table *table, const struct columns *columns,
-                        size_t size, struct qv_error *error)
+static bool refuse_width(const struct qv_csv_table *table, const struct columns *columns,
+                         size_t size, struct qv_error *error)
 {
     size_t count = columns->count;
-    if (count == size || (columns->label == NO_COLUMN && count && size % count == 0))
-        return true;
     bool split =
         table->delimiter == ',' && !table->point.length && count > size && count <= 2 * size;
     return qv_fail(error, "has %zu values in a row%s, but the model takes %zu%s", count,
                    count < table->numeric_count ? " besides its label or index" : "", size,
                    split ? "; if some commas are decimal marks, use points or semicolons" : "");
+}
+
+/* A row is a sample, or else the whole table is one, as the rows of an image are. */
+static bool check_width(struct qv_csv_table *table, const struct columns *columns, size_t size,
+                        struct qv_error *error)
+{
+    size_t total = 0;
+    bool grid = columns->label == NO_COLUMN && columns->count && columns->count < size;
+    while (grid && total <= size && qv_csv_next_row(table, error))
+        total += columns->count;
+    table->cursor = table->first;
+    return !error->fault &&
+           (columns->count == size || total == size || refuse_width(table, columns, size, error));
 }
 
 static bool read_rows(struct qv_csv_table *table, const struct columns *columns,
@@ -181,7 +192,7 @@ static bool read_samples(struct qv_csv_table *table, const char *choice, size_t 
     if (!check_width(table, &columns, size, error))
         return false;
     if (columns.label == NO_COLUMN && find_named(table, QV_LABEL_WORDS, false) != NO_COLUMN)
-        qv_samples_note(samples, "The label column is not used: it holds no class numbers.");
+        samples->label_fault = "the label column holds no class numbers";
 
     struct qv_pile values = {0};
     struct qv_pile labels = {0};
@@ -191,7 +202,7 @@ static bool read_samples(struct qv_csv_table *table, const char *choice, size_t 
     samples->whole = qv_type_integer(values.array.type);
     samples->range = values.range;
     read = read && (columns.label == NO_COLUMN ||
-                    qv_samples_offer_labels(samples, &labels.array, "The label column", error));
+                    qv_samples_offer_labels(samples, &labels.array, "the label column", error));
     qv_array_release(&labels.array);
     return read;
 }

@@ -245,9 +245,11 @@ static bool is_row(struct census line, struct census typical)
            (!line.words || line.cells >= typical.cells || 2 * values >= typical.numbers);
 }
 
-/* Skips titles, and takes as the header the last line that reaches the last column. */
+/* Skips titles, and takes as the header the first line that reaches the last column; a line of
+ * units may follow it. Prose, in a comment or cut at its blanks, gives way to a later line. */
 static void read_preamble(struct qv_csv_table *table, struct census typical)
 {
+    bool named = false;
     for (size_t k = 0; k < 2 * SURVEY_LINES; k++) {
         skip_empty_lines(&table->cursor, table->delimiter, false);
         bool comment = is_comment(table->cursor.at);
@@ -258,8 +260,10 @@ static void read_preamble(struct qv_csv_table *table, struct census typical)
             table->counting_line = census.counts && !table->header ? start.line : 0;
             return;
         }
-        if (census.cells == typical.cells)
+        if (census.cells == typical.cells && !named) {
             read_names(table, start);
+            named = !comment && table->delimiter != ' ';
+        }
         table->cursor = next;
     }
 }
@@ -326,10 +330,9 @@ static bool record_mark(struct qv_csv_table *table, struct qv_cell cell, char ma
     struct qv_cell *first = mark == '.' ? &table->point : &table->comma;
     if (!first->length)
         *first = cell;
-    /* Semicolons are what spreadsheets use where the comma is the decimal mark. */
-    if (mark == ',' && !table->decimal_comma.length &&
-        (table->delimiter == ';' || !may_group_thousands(cell)))
-        table->decimal_comma = cell;
+    /* Spreadsheets use semicolons where the comma is the decimal mark. */
+    table->decimal_mark = table->decimal_mark || (mark == ',') == (table->delimiter == ';') ||
+                          !may_group_thousands(cell);
     if (table->point.length && table->comma.length)
         return qv_fail(error,
                        "both \"%.*s\" and \"%.*s\" occur, so the decimal mark is ambiguous; use "
@@ -383,11 +386,12 @@ bool qv_csv_next_row(struct qv_csv_table *table, struct qv_error *error)
 {
     skip_empty_lines(&table->cursor, table->delimiter, true);
     if (!*table->cursor.at) {
-        if (table->comma.length && !table->decimal_comma.length)
+        struct qv_cell marked = table->comma.length ? table->comma : table->point;
+        if (marked.length && !table->decimal_mark)
             return qv_fail(error,
-                           "\"%.*s\" is ambiguous: its comma may mark decimals or thousands; "
-                           "write decimal points and no thousands separators",
-                           QV_CELL(table->comma));
+                           "\"%.*s\" is ambiguous: its mark may be for decimals or for thousands; "
+                           "write commas between cells, decimal points and no other separators",
+                           QV_CELL(marked));
         return false;
     }
     table->line = table->cursor.line;

@@ -43,9 +43,10 @@ struct qv_csv_table {
     double *values;
     struct qv_cell *cells;
 
-    /* The first numbers seen with a point, with a comma, and with a comma that cannot be a
+    /* The first numbers seen with a point and with a comma, and whether any such mark cannot be a
      * thousands separator. */
-    struct qv_cell point, comma, decimal_comma;
+    struct qv_cell point, comma;
+    bool decimal_mark;
 };
 
 /* A zero byte must follow the text, which must outlive the table. Close it even on failure. */

@@ -27,14 +27,21 @@ void qv_samples_note(struct qv_samples *samples, const char *format, ...)
     notes[samples->note_count++] = qv_arena_text(&samples->arena, text, strlen(text));
 }
 
+bool qv_samples_pass_over_labels(struct qv_samples *samples, const struct qv_error *reason,
+                                 struct qv_error *error)
+{
+    samples->label_fault = qv_arena_text(&samples->arena, reason->message, strlen(reason->message));
+    return reason->fault == QV_FAULT_INPUT || qv_fail_memory(error);
+}
+
 bool qv_samples_offer_labels(struct qv_samples *samples, const struct qv_array *array,
                              const char *what, struct qv_error *error)
 {
     struct qv_error reason = {0};
     if (qv_labels_from_array(array, samples->values.shape.axis[0], &samples->labels, &reason))
         return true;
-    qv_samples_note(samples, "%s is not used as labels: %s.", what, reason.message);
-    return reason.fault == QV_FAULT_INPUT || qv_fail_memory(error);
+    qv_error_locate(&reason, "%s", what);
+    return qv_samples_pass_over_labels(samples, &reason, error);
 }
 
 bool qv_samples_fit(struct qv_array *values, size_t sample_size, struct qv_error *error)

@@ -31,6 +31,10 @@ struct qv_samples {
     /* From a label column, an array beside the samples in a .npz, or class folders. */
     struct qv_labels labels;
 
+    /* Why what seems to be the labels was not taken, as with class names or the targets of a
+     * regression; else NULL. That is an error only for a caller that needs them. */
+    const char *label_fault;
+
     const char **names; /* for a folder, each sample's file within it; else NULL */
 
     /* What was assumed of the file, as sentences for the user. */

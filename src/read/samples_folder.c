@@ -141,6 +141,11 @@ static bool add_rows(struct folder *folder, const struct qv_samples *file, const
     struct qv_samples *samples = folder->samples;
     const char *inside = path + strlen(folder->path) + 1;
     const char *name = qv_arena_text(&samples->arena, inside, strlen(inside));
+    if (file->label_fault && !class && !samples->label_fault) {
+        struct qv_error reason = {0};
+        qv_error_set(&reason, QV_FAULT_INPUT, "%s: %s", inside, file->label_fault);
+        qv_samples_pass_over_labels(samples, &reason, folder->error);
+    }
     for (size_t k = 0; k < file->note_count && folder->count == 0; k++)
         qv_samples_note(samples, "%s: %s", inside, file->notes[k]);
     for (size_t row = 0; row < file->values.shape.axis[0]; row++, folder->count++) {

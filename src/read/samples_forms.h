@@ -27,10 +27,11 @@ bool qv_npz_recognise(struct qv_bytes bytes);
 /* Gives values the shape that struct qv_samples promises. A second call changes nothing. */
 bool qv_samples_fit(struct qv_array *values, size_t sample_size, struct qv_error *error);
 
-/* Takes an array that was found beside the samples as their labels. If it is not fit for that, as
- * the targets of a regression are not, a note says so. */
+/* Takes an array that was found beside the samples as their labels, or sets `label_fault`. */
 bool qv_samples_offer_labels(struct qv_samples *samples, const struct qv_array *array,
                              const char *what, struct qv_error *error);
+bool qv_samples_pass_over_labels(struct qv_samples *samples, const struct qv_error *reason,
+                                 struct qv_error *error);
 
 /* A failure is remembered by the samples' arena. */
 void qv_samples_note(struct qv_samples *samples, const char *format, ...) QV_PRINTF(2);

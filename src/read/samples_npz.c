@@ -180,12 +180,10 @@ static bool read_partner(const struct archive *archive, const struct member *val
         return true;
     struct qv_array array = {0};
     struct qv_error reason = {0};
+    if (!read_member(archive, partner, &array, &reason))
+        return qv_samples_pass_over_labels(samples, &reason, error);
     char what[MOST_NAME + 16];
-    snprintf(what, sizeof what, "The array %s", partner->name);
-    if (!read_member(archive, partner, &array, &reason)) {
-        qv_samples_note(samples, "%s is not used as labels: %s.", what, reason.message);
-        return reason.fault == QV_FAULT_INPUT || qv_fail_memory(error);
-    }
+    snprintf(what, sizeof what, "array %s", partner->name);
     bool offered = qv_samples_offer_labels(samples, &array, what, error);
     qv_array_release(&array);
     return offered;

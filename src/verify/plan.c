@@ -208,6 +208,9 @@ static bool read_property(struct qv_plan *plan, struct qv_error *error)
     if (asks && classes < 2)
         return qv_fail(error, "the model has one output, so there is no class to keep. Say what "
                               "must hold of it, such as --assert 'y[0] >= 0'");
+    if (asks && !plan->labels && plan->inputs.samples.label_fault)
+        return qv_fail(error, "%s: %s; give the classes with --labels", options->inputs.text,
+                       plan->inputs.samples.label_fault);
     for (size_t r = 0; plan->labels && classes > 1 && r < plan->row_count; r++)
         if (plan->labels[plan->rows[r]] >= classes)
             return qv_fail(error, "the label of row %zu is %u, but the model has classes 0 to %zu",

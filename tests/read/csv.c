@@ -63,6 +63,7 @@ Test(csv, a_label_column_is_found)
     static const char *const texts[] = {
         "Label,a,b,c\n4,1.5,-2,300.25\n0,0.125,5,-6.5\n",
         "a;class;b;c\n1,5;4;-2;300,25\n0,125;0;5;-6,5\n",
+        "a,b,c,label\nV,V,A,-\n1.5,-2,300.25,4\n0.125,5,-6.5,0\n",
         "a,b,c,y\n1.5,-2,300.25,4\n0.125,5,-6.5,0\n",
         "# a b c target\n1.5 -2 300.25 4.0\n0.125 5 -6.5 0.0\n",
         "0,1,2,label\n1.5,-2,300.25,4\n0.125,5,-6.5,0\n",
@@ -96,6 +97,7 @@ Test(csv, a_label_column_can_be_chosen)
 Test(csv, what_is_ambiguous_or_damaged_is_named)
 {
     expect_refused("\"1,234\",5\n7,8\n", 2, "\"1,234\" is ambiguous");
+    expect_refused("1.200;5\n7;8\n", 2, "\"1.200\" is ambiguous");
     expect_refused("1.234;5,5\n7;8\n", 2, "the decimal mark is ambiguous");
     expect_refused("1,5,2,5\n3,5,4,5\n", 2, "if some commas are decimal marks");
     expect_refused("-3,5\n2,25\n", 1, "ambiguous");
@@ -129,6 +131,8 @@ Test(csv, a_grid_is_one_sample)
 {
     struct qv_samples samples = samples_in("3,8,13\n18,23,28\n", 6);
     expect_fixture(&samples.values, "(1, 2, 3)", "grid");
+    expect_refused("1,2,3\n4,5,6\n7,8,9\n1,2,3\n", 6,
+                   "has 3 values in a row, but the model takes 6");
     qv_samples_release(&samples);
 }
 

@@ -1,3 +1,4 @@
+#include "cli/models.h"
 #include "read/png.h"
 #include "read/sample_files.h"
 #include "support/corpus.h"
@@ -232,6 +233,19 @@ Test(samples, labels_come_in_every_form)
     expect_labels_refused("1\n0.5\n", 2, NULL, "label 1 is 0.5");
     expect_labels_refused("1,0\n1,1\n", 2, NULL, "row 1 has 2 values and is not one-hot");
     expect_labels_refused("cat\ndog\n", 2, NULL, "no row of numbers");
+}
+
+Test(samples, unusable_labels_stop_only_a_question_that_needs_them)
+{
+    scratch_text("duel.qnn", DUEL_INT8 "end\n");
+    scratch_text("x.csv", "a,b,label\n9,0,0\n9,0,-1\n");
+    scratch_text("words.csv", "a,b,label\n9,0,cat\n");
+    scratch_text("y.csv", "0\n1\n");
+    assert_refused("x.csv: the label column: label 1 is -1", "duel.qnn", "--inputs", "x.csv",
+                   "--eps", "1");
+    assert_refused("holds no class numbers", "duel.qnn", "--inputs", "words.csv", "--eps", "1");
+    expect_verdicts("vm", "duel.qnn", "--inputs", "x.csv", "--eps", "1", "--labels", "y.csv");
+    expect_verdicts("vv", "duel.qnn", "--inputs", "x.csv", "--eps", "1", "--assert", "y[0] > 7");
 }
 
 Test(samples, mnist_as_idx_equals_mnist_as_npy)
