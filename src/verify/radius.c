@@ -13,6 +13,7 @@
  * time and closes in from both sides on the radii that this leaves open; the next has more. */
 #define FIRST_SLICE 0x1p-8
 #define SLICE_GROWTH 4
+#define LEAP 4
 
 struct hunt {
     struct qv_decider *decider;
@@ -105,19 +106,23 @@ static enum qv_outcome probe(struct hunt *hunt, double radius, double deadline)
     return found->outcome;
 }
 
-/* Below what is open, while a proof may still come cheaply; then above it. */
+/* Narrows the wider of the gaps below and above what is open. */
 static double next_radius(const struct hunt *hunt)
 {
-    if (hunt->open.upper <= hunt->proved || hunt->open.lower >= hunt->broken)
-        return between(hunt, qv_max(hunt->proved, 0), hunt->broken);
-    /* Do not split hairs at the edge of a wide open stretch. */
-    double grain = hunt->whole ? 0 : (hunt->open.upper - hunt->open.lower) / 8;
     double proved = qv_max(hunt->proved, 0);
-    double radius =
-        hunt->open.lower - proved > grain ? between(hunt, proved, hunt->open.lower) : NAN;
-    if (isnan(radius) && hunt->broken - hunt->open.upper > grain)
-        radius = between(hunt, hunt->open.upper, hunt->broken);
-    return radius;
+    struct qv_range open = hunt->open;
+    if (qv_range_empty(open))
+        return between(hunt, proved, hunt->broken);
+    /* Beyond an open radius, doubling would only meet more of them. */
+    if (isinf(hunt->broken) && open.upper < hunt->largest.value)
+        return qv_min(LEAP * open.upper, hunt->largest.value);
+    /* Do not split hairs at the edge of a wide open stretch. */
+    double grain = hunt->whole ? 0 : (open.upper - open.lower) / 4;
+    double below = open.lower - proved > grain ? between(hunt, proved, open.lower) : NAN;
+    double above =
+        hunt->broken - open.upper > grain ? between(hunt, open.upper, hunt->broken) : NAN;
+    return isnan(below) || (!isnan(above) && above - open.upper > open.lower - below) ? above
+                                                                                      : below;
 }
 
 static bool settled(const struct hunt *hunt)
@@ -135,8 +140,7 @@ static void take_round(struct hunt *hunt)
         probe(hunt, radius, qv_min(last ? INFINITY : qv_now() + hunt->slice, hunt->deadline));
         if (hunt->open.upper <= hunt->proved || hunt->open.lower >= hunt->broken)
             hunt->open = QV_NOTHING;
-        else
-            hunt->open = qv_range_meet(hunt->open, (struct qv_range){hunt->proved, hunt->broken});
+        hunt->open.upper = qv_min(hunt->open.upper, hunt->broken);
     }
 }
 
