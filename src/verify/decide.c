@@ -179,31 +179,31 @@ static bool recover(const struct qv_decider *decider, const struct part *part,
     return broken;
 }
 
-static void QV_PRINTF(2) leave_open(struct qv_result *result, const char *format, ...)
+static void QV_PRINTF(2) leave_open(struct qv_finding *finding, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(result->reason, sizeof result->reason, format, arguments);
+    vsnprintf(finding->reason, sizeof finding->reason, format, arguments);
     va_end(arguments);
 }
 
-static void explain_unknown(const struct qv_turns *turns, struct qv_result *result)
+static void explain_unknown(const struct qv_turns *turns, struct qv_finding *finding)
 {
     const struct qv_query *query = turns->query;
     qv_id overflow = qv_query_overflow(query);
     bool late = qv_now() >= turns->deadline;
-    result->timed_out = late || turns->cut_short;
+    finding->timed_out = late || turns->cut_short;
     if (overflow != QV_NO_NODE) {
         const char *name = query->graph->nodes[overflow].name;
-        leave_open(result, "overflow %s in %.100s",
+        leave_open(finding, "overflow %s in %.100s",
                    query->overflowed == overflow ? "occurs" : "is possible",
                    name ? name : "an unnamed node");
     } else if (qv_query_done(query)) {
-        leave_open(result, "the proof has less trust than --trust asks for");
+        leave_open(finding, "the proof has less trust than --trust asks for");
     } else if (late || (turns->cut_short && !query->reason[0])) {
-        leave_open(result, "timeout");
+        leave_open(finding, "timeout");
     } else {
-        leave_open(result, "%s",
+        leave_open(finding, "%s",
                    query->reason[0] ? query->reason
                                     : "neither a proof nor a counterexample was found");
     }
@@ -234,7 +234,6 @@ static enum qv_outcome judge(struct qv_decider *decider, const struct part *part
         result->trust = query->trust < result->trust ? query->trust : result->trust;
         return QV_OUTCOME_VERIFIED;
     }
-    explain_unknown(turns, result);
     return QV_OUTCOME_UNKNOWN;
 }
 
@@ -245,11 +244,11 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
                                 bool *stray)
 {
     struct qv_result *result = &desk->result;
-    struct qv_finding finding = {QV_OUTCOME_UNKNOWN, QV_EVERYTHING, false};
+    struct qv_finding finding = {.outcome = QV_OUTCOME_UNKNOWN, .margin = QV_EVERYTHING};
     struct qv_query *query = open_query(decider, part, box);
-    result->timed_out = *stray = false;
+    *stray = false;
     if (!query) {
-        leave_open(result, "out of memory");
+        leave_open(&finding, "out of memory");
         return finding;
     }
     query->live_threads = &desk->threads;
@@ -261,7 +260,8 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
                              .engine = &result->engine,
                              .margin = whole ? &result->margin : &finding.margin};
     finding.outcome = judge(decider, part, &turns, result);
-    finding.timed_out = result->timed_out;
+    if (finding.outcome == QV_OUTCOME_UNKNOWN)
+        explain_unknown(&turns, &finding);
     finding.margin = qv_query_margin(query);
     if (finding.margin.lower == -INFINITY) {
         /* The verdict stands; this only tells how close it is. */
@@ -292,8 +292,7 @@ static struct qv_finding decide_part(struct qv_decider *decider, size_t number, 
         finding.margin.lower = qv_min(lower, finding.margin.lower);
         if (finding.outcome == QV_OUTCOME_VERIFIED || stray) {
             finding.outcome = QV_OUTCOME_UNKNOWN;
-            leave_open(&desk->result,
-                       "it breaks only where the edge of the region rounds outward to %s",
+            leave_open(&finding, "it breaks only where the edge of the region rounds outward to %s",
                        qv_type_name(decider->plan->units.port.type));
         }
     }
@@ -326,12 +325,34 @@ static enum qv_outcome take_pass(struct qv_decider *decider, double deadline, st
     return worst;
 }
 
+static void conclude(const struct qv_decider *decider, enum qv_outcome outcome,
+                     struct qv_result *result)
+{
+    struct qv_range margin = {INFINITY, INFINITY};
+    result->timed_out = false;
+    for (size_t p = qv_decider_part_count(decider); p-- > 0;) {
+        const struct qv_finding *finding = &decider->findings[p];
+        margin.lower = qv_min(margin.lower, finding->margin.lower);
+        margin.upper = qv_min(margin.upper, finding->margin.upper);
+        if (outcome == QV_OUTCOME_UNKNOWN && finding->outcome == QV_OUTCOME_UNKNOWN) {
+            result->timed_out |= finding->timed_out;
+            memcpy(result->reason, finding->reason, sizeof result->reason);
+        }
+    }
+    if (outcome != QV_OUTCOME_VERIFIED)
+        result->trust = QV_TRUST_CHECKED;
+    result->margin = margin;
+    result->counterexample = outcome == QV_OUTCOME_FALSIFIED;
+    result->outcome = outcome;
+}
+
 void qv_decider_run(struct qv_decider *decider, double deadline, struct qv_desk *desk)
 {
     struct qv_result *result = &desk->result;
     size_t count = qv_decider_part_count(decider);
     for (size_t p = 0; p < count; p++)
-        decider->findings[p] = (struct qv_finding){QV_OUTCOME_UNKNOWN, QV_EVERYTHING, true};
+        decider->findings[p] =
+            (struct qv_finding){QV_OUTCOME_UNKNOWN, QV_EVERYTHING, true, "timeout"};
     result->trust = QV_TRUST_CHECKED;
 
     /* A last pass hands on the time that the later parts did not need. */
@@ -342,21 +363,5 @@ void qv_decider_run(struct qv_decider *decider, double deadline, struct qv_desk 
          count > 1 && pass < 2 && outcome == QV_OUTCOME_UNKNOWN && qv_now() < deadline; pass++)
         outcome = take_pass(decider, deadline, desk);
 
-    struct qv_range margin = {INFINITY, INFINITY};
-    result->timed_out = false;
-    for (size_t p = 0; p < count; p++) {
-        const struct qv_finding *finding = &decider->findings[p];
-        margin.lower = qv_min(margin.lower, finding->margin.lower);
-        margin.upper = qv_min(margin.upper, finding->margin.upper);
-        result->timed_out |= outcome == QV_OUTCOME_UNKNOWN && finding->timed_out;
-    }
-    if (result->timed_out && !result->reason[0])
-        leave_open(result, "timeout");
-    if (outcome != QV_OUTCOME_UNKNOWN)
-        result->reason[0] = 0;
-    if (outcome != QV_OUTCOME_VERIFIED)
-        result->trust = QV_TRUST_CHECKED;
-    result->margin = margin;
-    result->counterexample = outcome == QV_OUTCOME_FALSIFIED;
-    result->outcome = outcome;
+    conclude(decider, outcome, result);
 }

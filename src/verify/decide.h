@@ -9,6 +9,7 @@ struct qv_finding {
     enum qv_outcome outcome;
     struct qv_range margin;
     bool timed_out; /* or not tried yet */
+    char reason[QV_REASON_BYTES];
 };
 
 /* The room that one query at a time needs. */

@@ -32,6 +32,7 @@ static inline const char *qv_trust_name(enum qv_trust trust)
 }
 
 #define QV_NO_LABEL SIZE_MAX
+enum { QV_REASON_BYTES = 200 };
 
 struct qv_result {
     size_t number; /* in its plan */
@@ -39,12 +40,12 @@ struct qv_result {
     struct qv_radius radius; /* NaN for a VNN-LIB property */
 
     enum qv_outcome outcome;
-    enum qv_trust trust; /* unless it is unknown */
-    const char *engine;  /* that decided, or ran last; a static string */
-    const char *runtime; /* the same, for whose arithmetic it is */
-    char reason[200];    /* why it is unknown */
-    bool timed_out;      /* so more time may help */
-    bool counterexample; /* one comes with it */
+    enum qv_trust trust;          /* unless it is unknown */
+    const char *engine;           /* that decided, or ran last; a static string */
+    const char *runtime;          /* the same, for whose arithmetic it is */
+    char reason[QV_REASON_BYTES]; /* why it is unknown */
+    bool timed_out;               /* so more time may help */
+    bool counterexample;          /* one comes with it */
 
     double seconds, cpu_seconds;
     struct qv_range margin;
