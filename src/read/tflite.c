@@ -3,7 +3,6 @@
 
 #include "read/tflite_reader.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* Up to here float32 holds every whole number. */
@@ -58,20 +57,6 @@ static bool add_input(struct tflite_reader *reader, const struct qv_read_options
            qv_tflite_bind(reader, input, qv_graph_add(reader->graph, &node, reader->error));
 }
 
-static bool note_stand_in(struct tflite_reader *reader, const struct tflite_op *op)
-{
-    enum qv_runtime runtime = reader->graph->runtime;
-    if (runtime == QV_TFLITE_REFERENCE || runtime == QV_REAL || qv_tflite_on_micro(reader, op))
-        return true;
-    bool legacy = op->outputs[0]->type == TFLITE_UINT8;
-    char note[160];
-    snprintf(note, sizeof note,
-             "TFLite Micro has no kernel for %s, so the arithmetic there is that of TFLite's "
-             "reference kernels.",
-             legacy ? "uint8 layers" : op->name);
-    return qv_tflite_note(reader, note);
-}
-
 static bool lower(struct tflite_reader *reader, const struct tflite_op *op)
 {
     const struct tflite_operator *known = qv_tflite_operator(op);
@@ -85,7 +70,9 @@ static bool lower(struct tflite_reader *reader, const struct tflite_op *op)
                                qv_tflite_type_name(result->type),
                                qv_tflite_type_name(op->inputs[i]->type));
     }
-    return note_stand_in(reader, op) && known->lower(reader, op);
+    const char *what = op->outputs[0]->type == TFLITE_UINT8 ? "uint8 layers" : op->name;
+    return (qv_tflite_on_micro(reader, op) || qv_tflite_stand_in(reader, what)) &&
+           known->lower(reader, op);
 }
 
 static bool lower_all(struct tflite_reader *reader)

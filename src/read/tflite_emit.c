@@ -1,6 +1,8 @@
 /* Adding nodes on behalf of an operator. */
 #include "read/tflite_reader.h"
 
+#include "read/array.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -35,7 +37,7 @@ void *qv_tflite_take(struct tflite_reader *reader, struct qv_arena *arena, size_
     return memory;
 }
 
-bool qv_tflite_note(struct tflite_reader *reader, const char *note)
+static bool add_note(struct tflite_reader *reader, const char *note)
 {
     struct qv_model *model = reader->model;
     for (size_t k = 0; k < model->note_count; k++)
@@ -50,6 +52,17 @@ bool qv_tflite_note(struct tflite_reader *reader, const char *note)
     return true;
 }
 
+bool qv_tflite_stand_in(struct tflite_reader *reader, const char *what)
+{
+    enum qv_runtime runtime = reader->graph->runtime;
+    char note[160];
+    snprintf(note, sizeof note,
+             "TFLite Micro cannot run %s; there the model is taken as TFLite's reference kernels "
+             "run it.",
+             what);
+    return runtime == QV_TFLITE_REFERENCE || runtime == QV_REAL || add_note(reader, note);
+}
+
 static struct qv_shape without_ones(const struct qv_shape *shape)
 {
     struct qv_shape result = {0};
@@ -59,13 +72,15 @@ static struct qv_shape without_ones(const struct qv_shape *shape)
     return result;
 }
 
-static const char *write_shape(const struct qv_shape *shape, char *text)
+static bool grow_shape(struct tflite_reader *reader, struct tflite_tensor *tensor,
+                       const struct qv_shape *shape)
 {
-    char *end = text;
-    *end = 0;
-    for (size_t k = 0; k < shape->rank; k++)
-        end += snprintf(end, 24, k ? ", %zu" : "%zu", shape->axis[k]);
-    return text;
+    tensor->shape = *shape;
+    tensor->size = qv_shape_size(shape);
+    if (tensor->size == 0)
+        return qv_fail(reader->error, "its result is empty");
+    return qv_tflite_count(reader, tensor) &&
+           qv_tflite_stand_in(reader, "shapes that the file leaves open");
 }
 
 /* TFLite computes each shape and TFLite Micro takes it from the file, so they must be the same. */
@@ -74,14 +89,14 @@ bool qv_tflite_set_shape(struct tflite_reader *reader, struct tflite_tensor *ten
 {
     struct qv_shape stated = without_ones(&tensor->shape);
     struct qv_shape computed = without_ones(shape);
-    char text[2][24 * QV_MOST_AXES];
-    if (memcmp(&stated, &computed, sizeof stated) != 0)
-        return qv_fail(reader->error,
-                       "its result has shape [%s], and the file says [%s]; only the batch axis "
-                       "may be dynamic",
-                       write_shape(shape, text[0]), write_shape(&tensor->shape, text[1]));
-    tensor->shape = *shape;
-    return true;
+    if (memcmp(&stated, &computed, sizeof stated) == 0) {
+        tensor->shape = *shape;
+        return true;
+    }
+    if (tensor->dynamic || tensor->shape.rank == 0)
+        return grow_shape(reader, tensor, shape);
+    return qv_fail(reader->error, "its result has shape %s, and the file says %s",
+                   qv_shape_tuple(shape).text, qv_shape_tuple(&tensor->shape).text);
 }
 
 qv_id qv_tflite_sum(struct tflite_reader *reader, const struct tflite_op *op, bool integer,

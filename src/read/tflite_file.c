@@ -14,7 +14,7 @@ enum {
     TENSOR_QUANTISATION,
     TENSOR_STATEFUL
 };
-enum { TENSOR_SPARSITY = 6, TENSOR_EXTERNAL = 10 };
+enum { TENSOR_SPARSITY = 6, TENSOR_SIGNATURE, TENSOR_EXTERNAL = 10 };
 enum { QUANTISATION_SCALES = 2, QUANTISATION_ZEROS, QUANTISATION_DETAILS, QUANTISATION_AXIS = 6 };
 enum { BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE };
 enum { OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS, OPERATOR_OPTIONS_TYPE, OPERATOR_OPTIONS };
@@ -123,6 +123,9 @@ static bool load_tensor(struct tflite_reader *reader, struct qv_flat_table table
         tensor->oddity = "data in another file";
     if (!load_shape(reader, qv_flat_list(table, TENSOR_SHAPE, 4), tensor))
         return false;
+    struct qv_flat_vector signature = qv_flat_list(table, TENSOR_SIGNATURE, 4);
+    for (size_t k = 0; k < signature.count && k < QV_MOST_AXES; k++)
+        tensor->dynamic |= (unsigned)(qv_flat_integer_at(signature, k) < 0) << k;
     if (tensor->data.size || tensor->size == 0 || tensor->oddity)
         tensor->origin = TFLITE_CONSTANT;
     return load_quantisation(reader, qv_flat_child(table, TENSOR_QUANTISATION), tensor);

@@ -32,6 +32,7 @@ struct tflite_tensor {
     enum tflite_type type;
     struct qv_shape shape;
     size_t size;
+    unsigned dynamic;   /* the axes whose size is known only when the model runs */
     const char *oddity; /* a way of storing it that is not supported, or NULL */
 
     struct qv_flat_vector scales, zeros;
@@ -68,6 +69,7 @@ struct tflite_reader {
     struct qv_graph *graph;
     struct qv_error *error;
 
+    size_t computed; /* values in all results together */
     size_t tensor_count, op_count, input_count, output_count;
     struct tflite_tensor *tensors;
     struct tflite_op *ops;
@@ -125,14 +127,17 @@ bool qv_tflite_on_micro(const struct tflite_reader *reader, const struct tflite_
 
 /* tflite_screen.c: gives every tensor its origin, and names all that is unsupported. */
 bool qv_tflite_screen(struct tflite_reader *reader);
+/* Adds the size of an input or a result to reader->computed, within the limits. */
+bool qv_tflite_count(struct tflite_reader *reader, const struct tflite_tensor *tensor);
 
 /* tflite_emit.c. Functions that take a node pass QV_NO_NODE on, so calls may be chained. */
 enum qv_type qv_tflite_type(const struct tflite_tensor *tensor);
 void *qv_tflite_take(struct tflite_reader *reader, struct qv_arena *arena, size_t count,
                      size_t size);
-bool qv_tflite_note(struct tflite_reader *reader, const char *note);
+/* Under a profile of TFLite Micro, tells the user of something that it cannot run. */
+bool qv_tflite_stand_in(struct tflite_reader *reader, const char *what);
 
-/* Gives a result the shape that its operator computes, if the file agrees. */
+/* Gives a result the shape that its operator computes, if the file agrees or leaves it open. */
 bool qv_tflite_set_shape(struct tflite_reader *reader, struct tflite_tensor *tensor,
                          const struct qv_shape *shape);
 

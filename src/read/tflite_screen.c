@@ -162,25 +162,34 @@ static bool screen_ends(struct tflite_reader *reader, struct findings *findings)
         struct tflite_tensor *input = reader->inputs[k];
         if (!qv_tflite_is(input, TFLITE_NUMBERS))
             find(findings, NULL, "an input of %s", qv_tflite_type_name(input->type));
+        if (input->dynamic > 1)
+            find(findings, NULL, "an input of no fixed size; only its batch axis may be dynamic");
         if (!set_origin(reader, input, TFLITE_VARIABLE))
             return false;
     }
     return true;
 }
 
-static bool check_sizes(struct tflite_reader *reader)
+bool qv_tflite_count(struct tflite_reader *reader, const struct tflite_tensor *tensor)
 {
-    size_t elements = 0;
-    for (size_t i = 0; i < reader->tensor_count; i++) {
-        const struct tflite_tensor *tensor = &reader->tensors[i];
-        if (qv_tflite_varies(tensor) && (tensor->size < 1 || tensor->size > TFLITE_MOST_ELEMENTS))
-            return qv_fail(reader->error, "tensor '%s' has %zu values, and the limit is 1 to %d",
-                           tensor->name, tensor->size, TFLITE_MOST_ELEMENTS);
-        elements += tensor->origin != TFLITE_UNSET && !tensor->data.size ? tensor->size : 0;
-    }
-    if (elements > TFLITE_MOST_COMPUTED)
+    if (qv_tflite_varies(tensor) && (tensor->size < 1 || tensor->size > TFLITE_MOST_ELEMENTS))
+        return qv_fail(reader->error, "tensor '%s' has %zu values, and the limit is 1 to %d",
+                       tensor->name, tensor->size, TFLITE_MOST_ELEMENTS);
+    if (tensor->size > TFLITE_MOST_COMPUTED - reader->computed)
         return qv_fail(reader->error, "the operators compute more than the limit of %d values",
                        TFLITE_MOST_COMPUTED);
+    reader->computed += tensor->size;
+    return true;
+}
+
+static bool check_sizes(struct tflite_reader *reader)
+{
+    for (size_t i = 0; i < reader->tensor_count; i++) {
+        const struct tflite_tensor *tensor = &reader->tensors[i];
+        if (tensor->origin != TFLITE_UNSET && !tensor->data.size &&
+            !qv_tflite_count(reader, tensor))
+            return false;
+    }
     /* Operators may share a constant, and each then makes its own copy. */
     size_t constants = 0;
     for (const struct tflite_op *op = reader->ops; op < reader->ops + reader->op_count; op++)

@@ -153,7 +153,7 @@ static bool dequantise_constant(struct tflite_reader *reader, const struct tflit
     const double *stored = qv_tflite_values(reader, input);
     op->outputs[0]->values = stored;
     if (!stored || input->type == TFLITE_FLOAT16)
-        return stored != NULL;
+        return stored && qv_tflite_stand_in(reader, "float16 weights");
     size_t count = input->scales.count;
     size_t axis = (size_t)input->quantised_axis;
     if (!qv_tflite_is(input, TFLITE_QUANTISED | 1 << TFLITE_INT4) || !count ||
