@@ -50,6 +50,12 @@ size_t qverify_output_size(const qverify *handle);
  * tensors: -128 to 127 for int8. An input on which an accumulator overflows is a failure. */
 qverify_status qverify_run(qverify *handle, const double *inputs, size_t count, double *outputs);
 
+/* The same, several times faster on small models, for values packed in the types of the model's own
+ * tensors. The types have NumPy's names, such as "int8" or "float32"; NULL without a model. */
+qverify_status qverify_run_packed(qverify *handle, const void *inputs, size_t count, void *outputs);
+const char *qverify_input_type(const qverify *handle);
+const char *qverify_output_type(const qverify *handle);
+
 /* Copies samples, given as for qverify_run, to verify around when "inputs" is not set. `labels`
  * may be NULL for the model's own predictions. A count of 0 forgets them. */
 qverify_status qverify_set_samples(qverify *handle, const double *inputs, const int32_t *labels,

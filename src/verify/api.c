@@ -1,6 +1,7 @@
 /* The public interface, over the same plans and batches as the program's commands. */
 #include "qverify.h"
 
+#include "base/vector.h"
 #include "config.h"
 #include "run/runner.h"
 #include "verify/record.h"
@@ -13,6 +14,7 @@ struct qverify {
     struct qv_options *options;
     struct qv_source source; /* `path` is NULL without a model */
     size_t input_size, output_size;
+    enum qv_type input_type, output_type;
 
     struct qv_arena samples;
     struct qv_held_samples held;
@@ -130,6 +132,8 @@ static bool load(qverify *handle, const char *path, struct qv_error *error)
     if (read) {
         handle->input_size = qv_shape_size(&subject.profiles[0].graph->input.shape);
         handle->output_size = qv_shape_size(&subject.profiles[0].graph->output.shape);
+        handle->input_type = subject.profiles[0].graph->input.type;
+        handle->output_type = subject.profiles[0].graph->output.type;
     }
     qv_subject_release(&subject);
     return read;
@@ -167,6 +171,29 @@ static bool compile(qverify *handle, struct qv_error *error)
     return handle->runner || qv_fail_memory(error);
 }
 
+QV_VECTORISED static bool all_finite(const char *floats, size_t count)
+{
+    uint32_t greatest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, floats + i * sizeof bits, sizeof bits);
+        greatest = bits << 1 > greatest ? bits << 1 : greatest;
+    }
+    return greatest < 0xffU << 24;
+}
+
+/* A quick answer for an input that takes every value of its type. */
+static bool valid_by_type(const struct qv_plan *network, const struct qv_array *values)
+{
+    const struct qv_units *units = &network->units;
+    if (values->type != units->port.type || units->source != QV_RANGE_TYPE ||
+        qv_type_size(values->type) > sizeof(float) ||
+        !qv_range_inside(qv_type_range(values->type), qv_plan_graph(network)->nodes[0].range))
+        return false;
+    return units->quantised ||
+           (!units->whole && all_finite(values->data, qv_shape_size(&values->shape)));
+}
+
 static bool check_inputs(const struct qv_plan *network, const struct qv_array *values,
                          struct qv_error *error)
 {
@@ -175,6 +202,8 @@ static bool check_inputs(const struct qv_plan *network, const struct qv_array *v
     struct qv_inputs inputs;
     struct qv_sample sample;
     struct qv_range defined = qv_plan_graph(network)->nodes[0].range;
+    if (valid_by_type(network, values))
+        return true;
     qv_inputs_borrow(&inputs, values, "the inputs", units);
     bool valid = qv_sample_init(&sample, units->size, &arena) || qv_fail_memory(error);
     for (size_t row = 0; valid && row < inputs.count; row++)
@@ -185,6 +214,13 @@ static bool check_inputs(const struct qv_plan *network, const struct qv_array *v
                         defined.lower, defined.upper);
     qv_arena_release(&arena);
     return valid;
+}
+
+static bool run_batch(qverify *handle, const struct qv_batch *batch)
+{
+    size_t overflows = qv_runner_run(handle->runner, batch);
+    return !overflows ||
+           qv_fail(&handle->error, "an accumulator overflows on %zu of the inputs", overflows);
 }
 
 qverify_status qverify_run(qverify *handle, const double *inputs, size_t count, double *outputs)
@@ -208,11 +244,37 @@ qverify_status qverify_run(qverify *handle, const double *inputs, size_t count, 
             return status_of(handle, qv_fail_memory(error));
         qv_type_store(QV_FLOAT32, inputs, count * handle->input_size, rounded);
     }
-    size_t overflows = qv_runner_run(handle->runner, &batch);
+    bool ran = run_batch(handle, &batch);
     free(rounded);
-    return status_of(
-        handle,
-        !overflows || qv_fail(error, "an accumulator overflows on %zu of the inputs", overflows));
+    return status_of(handle, ran);
+}
+
+qverify_status qverify_run_packed(qverify *handle, const void *inputs, size_t count, void *outputs)
+{
+    struct qv_error *error = begin(handle);
+    struct qv_array values = {handle->input_type, {2, {count, handle->input_size}}, (void *)inputs};
+    if (!has_model(handle) || !compile(handle, error) ||
+        !check_inputs(handle->network, &values, error))
+        return status_of(handle, false);
+    const struct qv_graph *graph = qv_plan_graph(handle->network);
+    if (graph->output.type != handle->output_type ||
+        (handle->network->property.logits && graph->head.softmax != QV_SOFTMAX_NONE))
+        return status_of(
+            handle, qv_fail(error, "with these options the outputs are not %s; use qverify_run",
+                            qv_type_name(handle->output_type)));
+    struct qv_batch batch = {count, handle->input_type, inputs, .output_type = handle->output_type,
+                             .outputs = outputs};
+    return status_of(handle, run_batch(handle, &batch));
+}
+
+const char *qverify_input_type(const qverify *handle)
+{
+    return handle->input_size ? qv_type_name(handle->input_type) : NULL;
+}
+
+const char *qverify_output_type(const qverify *handle)
+{
+    return handle->output_size ? qv_type_name(handle->output_type) : NULL;
 }
 
 qverify_status qverify_set_samples(qverify *handle, const double *inputs, const int32_t *labels,

@@ -45,6 +45,30 @@ Test(api, runs_batches_as_the_real_runtime_does)
     qverify_free(handle);
 }
 
+Test(api, runs_packed_values)
+{
+    qverify *handle = qverify_new();
+    int16_t scores[2];
+    cr_expect_null(qverify_input_type(handle));
+    cr_expect_eq(qverify_run_packed(handle, (int8_t[]){0, 0}, 1, scores), QVERIFY_BAD_INPUT);
+    cr_assert_eq(qverify_load(handle, "int8.qnn"), QVERIFY_OK);
+    cr_expect_str_eq(qverify_input_type(handle), "int8");
+    cr_assert_str_eq(qverify_output_type(handle), "int16");
+    cr_assert_eq(qverify_run_packed(handle, (int8_t[]){-128, 7}, 1, scores), QVERIFY_OK);
+    cr_expect(scores[0] == -128 && scores[1] == 7);
+    qverify_set(handle, "range", "0:9");
+    cr_expect_eq(qverify_run_packed(handle, (int8_t[]){-128, 7}, 1, scores), QVERIFY_BAD_INPUT);
+
+    float reals[2];
+    qverify_set(handle, "range", NULL);
+    cr_assert_eq(qverify_load(handle, "float.qnn"), QVERIFY_OK);
+    cr_assert_eq(qverify_run_packed(handle, (float[]){0.5F, -FLT_MAX}, 1, reals), QVERIFY_OK);
+    cr_expect(reals[0] == 0.5F && reals[1] == -FLT_MAX);
+    cr_expect_eq(qverify_run_packed(handle, (float[]){0, NAN}, 1, reals), QVERIFY_BAD_INPUT);
+    cr_expect_eq(qverify_run_packed(handle, (float[]){-INFINITY, 0}, 1, reals), QVERIFY_BAD_INPUT);
+    qverify_free(handle);
+}
+
 Test(api, verifies_samples_from_memory_or_a_file)
 {
     qverify *handle = qverify_new();
