@@ -68,6 +68,11 @@ Test(enumerate, gives_up_at_once_on_a_large_region)
     struct outcome outcome = enumerate_text(text, -128, 127);
     cr_assert_eq(outcome.size, 0x1p48);
     cr_assert(outcome.verdict == QV_UNKNOWN && outcome.has_reason && outcome.evaluations == 0);
+    outcome = enumerate_text("qnn 1\ninput x int8 shape 5\nsum s integer 2\n dense x\n 1 1 1 1 1\n "
+                             "0 0 0 0 0\n bias 999 0\noutput s int32\nend\n",
+                             -70, 70);
+    cr_assert(outcome.verdict == QV_UNKNOWN && outcome.has_reason);
+    cr_assert(outcome.evaluations > 0 && outcome.evaluations < 10000);
 }
 
 /* The output is x - x + 1 against 0, but intervals cannot tell that the sum stays small. */

@@ -142,6 +142,60 @@ Test(runner, equals_the_evaluator_on_odd_shapes)
     cr_assert(overflowing > SEEDS / 20 && overflowing < SEEDS / 2, "%zu overflow", overflowing);
 }
 
+static struct qv_rule random_rule(struct qv_random *random, enum qv_rounding rounding)
+{
+    struct qv_rule rule = {rounding, .low = qv_random_between(random, -128, -100)};
+    rule.high = rule.low + (qv_random_below(random, 4) ? 227 : 300);
+    rule.zero = qv_random_below(random, 2) ? rule.low : qv_random_between(random, -140, 130);
+    rule.exponent = qv_random_between(random, -31, qv_random_below(random, 4) ? 1 : 30);
+    int32_t any = qv_random_between(random, 1 << 30, INT32_MAX);
+    const int32_t multipliers[] = {any, any, 1 << 30, (1 << 30) + 1, INT32_MAX, any >> 9};
+    rule.multiplier = multipliers[qv_random_below(random, QV_COUNT(multipliers))];
+    rule.scale = ldexpf((float)rule.multiplier,
+                        (qv_rule_takes_reals(&rule) ? -rule.exponent - 8 : rule.exponent) - 31);
+    if (rounding == QV_ROUND_DIVIDE)
+        rule.multiplier >>= qv_random_between(random, 0, 21);
+    if (rounding == QV_ROUND_DIVIDE && qv_random_below(random, 2))
+        rule.multiplier = qv_random_between(random, 1, 200);
+    return rule;
+}
+
+static void check_edges(struct qv_rule rule, bool integer, const char *name)
+{
+    struct qv_graph *graph = qv_graph_new(QV_TFLITE_MICRO);
+    struct qv_error error = {0};
+    struct qv_table table = {.rule = rule};
+    double most = integer ? (double)INT32_MAX : FLT_MAX;
+    qv_graph_add(graph, &(struct qv_node){.size = 1, .integer = integer, .range = {-most, most}},
+                 &error);
+    qv_graph_add(graph, &(struct qv_node){.kind = QV_MAP, .size = 1, .map = {0, 1, &table}},
+                 &error);
+    graph->input = (struct qv_port){.type = integer ? QV_INT32 : QV_FLOAT32};
+    graph->output = (struct qv_port){.type = QV_INT16};
+    cr_assert(!error.fault && qv_graph_finish(graph, 1, &error), "%s", error.message);
+    double *input = QV_NEW(&graph->arena, double, 2 * (table.pieces + 1));
+    for (size_t k = 0; k <= table.pieces; k++) {
+        double start = qv_clamp(qv_table_start(&table, k), -most, most);
+        input[2 * k] = start;
+        input[2 * k + 1] = qv_max(integer ? start - 1 : nextafterf((float)start, -INFINITY), -most);
+    }
+    check_rows(graph, name, input, 2 * (table.pieces + 1));
+    qv_graph_free(graph);
+}
+
+/* Both are monotone, so agreeing on either side of every step is agreeing everywhere. */
+Test(runner, rounds_as_the_rule_does_at_every_step)
+{
+    struct qv_random random = {0};
+    for (enum qv_rounding rounding = QV_ROUND_DOUBLE; rounding <= QV_ROUND_QUANT_EVEN; rounding++)
+        for (int round = 0; round < 300; round++) {
+            struct qv_rule rule = random_rule(&random, rounding);
+            char name[64];
+            snprintf(name, sizeof name, "rounding %d, round %d", rounding, round);
+            check_edges(rule, !qv_rule_takes_reals(&rule) || round % 4 == 0, name);
+        }
+}
+
 Test(runner, equals_the_evaluator_on_the_corpus)
 {
     need_corpus();
