@@ -48,14 +48,31 @@ bool qv_node_quantises(const struct qv_node *node)
 }
 
 /* A sign is one bit, even where it gives 0 at one value exactly. */
-static size_t count_steps(const struct qv_table *table)
+static bool is_sign(const struct qv_table *table)
 {
-    if (table->pieces != 3 || !table->level || table->level[1] != 0 ||
-        table->level[0] != -table->level[2])
-        return table->pieces;
+    if (table->pieces != 3 || table->level[1] != 0 || table->level[0] != -table->level[2])
+        return false;
     struct qv_range middle = qv_table_piece(table, 1);
-    double next = table->integer_source ? middle.lower : nextafterf((float)middle.lower, INFINITY);
-    return middle.upper <= next ? 2 : 3;
+    return middle.upper <=
+           (table->integer_source ? middle.lower : nextafterf((float)middle.lower, INFINITY));
+}
+
+/* Whole levels count with the ones that they skip, on the coarsest grid that holds them. */
+static double count_steps(const struct qv_table *table)
+{
+    if (!table->level)
+        return (double)table->pieces;
+    if (is_sign(table))
+        return 2;
+    if (!table->integer)
+        return (double)table->pieces;
+    struct qv_range range = qv_range_cover(QV_NOTHING, table->level[0]);
+    size_t spacing = 0;
+    for (size_t k = 1; k < table->pieces; k++) {
+        range = qv_range_cover(range, table->level[k]);
+        spacing = qv_common_divisor(spacing, (size_t)fabs(table->level[k] - table->level[0]));
+    }
+    return spacing ? (range.upper - range.lower) / (double)spacing + 1 : 1;
 }
 
 static double count_levels(const struct planner *planner, const struct qv_node *node)
@@ -68,7 +85,7 @@ static double count_levels(const struct planner *planner, const struct qv_node *
     if (qv_node_quantises(node)) {
         double pieces = 1;
         for (size_t k = 0; k < node->map.period; k++)
-            pieces = qv_max(pieces, (double)count_steps(&node->map.tables[k]));
+            pieces = qv_max(pieces, count_steps(&node->map.tables[k]));
         levels = qv_min(levels, pieces);
     }
     return node->integer ? qv_min(levels, node->range.upper - node->range.lower + 1) : levels;

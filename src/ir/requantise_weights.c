@@ -18,7 +18,7 @@ struct row {
     size_t count, stride;
 };
 
-static size_t greatest_divisor(size_t a, size_t b)
+size_t qv_common_divisor(size_t a, size_t b)
 {
     while (b) {
         size_t rest = a % b;
@@ -31,7 +31,7 @@ static size_t greatest_divisor(size_t a, size_t b)
 size_t qv_common_period(size_t a, size_t b)
 {
     assert(a > 0 && b > 0);
-    return a / greatest_divisor(a, b) * b;
+    return a / qv_common_divisor(a, b) * b;
 }
 
 static size_t row_count(const struct qv_term *term, size_t size)
@@ -65,36 +65,42 @@ static bool all_multiples(struct row row, double unit, double tolerance)
     return true;
 }
 
-/* The largest unit of which the weights are multiples with at most 2^width values from the least
- * to the greatest, or 0. One bit holds a sign, and there a weight of 0 is no connection. */
-static double exact_unit(struct row row, int width, bool integer)
+/* The largest unit of which the weights are multiples, none more than `most` times; or 0. */
+static double exact_unit(struct row row, double most, bool integer)
 {
-    struct qv_range range = row_range(row);
-    double largest = qv_range_magnitude(range);
-    double most = width == 1 ? 1 : (ldexp(1, width) - 0.5) * largest / (range.upper - range.lower);
+    double largest = qv_range_magnitude(row_range(row));
     for (int steps = 1; largest > 0 && steps <= most; steps++)
         if (all_multiples(row, largest / steps, integer ? 0x1p-48 : 0x1p-22))
             return largest / steps;
     return 0;
 }
 
+/* Stored weights may have a zero point, so it is their span that must fit. One bit holds a sign,
+ * and there a weight of 0 is no connection. */
+static bool row_fits(struct row row, int width, bool integer)
+{
+    struct qv_range range = row_range(row);
+    double span = range.upper - range.lower;
+    if (span == 0)
+        return true;
+    double most = width == 1 ? 1 : (ldexp(1, width) - 0.5) * qv_range_magnitude(range) / span;
+    return exact_unit(row, most, integer) > 0;
+}
+
 bool qv_weights_fit(const struct qv_node *node, int width)
 {
     for (size_t t = 0; t < node->affine.term_count; t++) {
         const struct qv_term *term = &node->affine.terms[t];
-        for (size_t r = 0; term->trained && r < row_count(term, node->size); r++) {
-            struct row row = row_of(term, node->size, r);
-            if (qv_range_magnitude(row_range(row)) > 0 &&
-                exact_unit(row, width, node->integer) == 0)
+        for (size_t r = 0; term->trained && r < row_count(term, node->size); r++)
+            if (!row_fits(row_of(term, node->size, r), width, node->integer))
                 return false;
-        }
     }
     return true;
 }
 
 static double largest_weight(int width)
 {
-    return ldexp(1, width - 1) - 1;
+    return qv_max(ldexp(1, width - 1) - 1, 1);
 }
 
 QV_VECTORISED static double squared_error(const double *weight, size_t count, double unit,
@@ -163,7 +169,7 @@ static size_t channel_count(const struct qv_node *node)
         if (qv_term_is_each(term))
             repeated = qv_common_period(repeated, term->filters);
         else
-            shared = greatest_divisor(shared, row_count(term, node->size));
+            shared = qv_common_divisor(shared, row_count(term, node->size));
     }
     return shared ? shared : repeated;
 }
@@ -264,7 +270,8 @@ static double round_channel(const struct qv_sum_job *job, const struct channel *
 {
     struct row row = {channel->weight, channel->fixed_from, 1};
     bool empty = qv_range_magnitude(row_range(row)) == 0;
-    double unit = exact_unit(row, job->width, job->node->integer);
+    double most = largest_weight(job->width);
+    double unit = exact_unit(row, most, job->node->integer);
     bool exact = unit > 0;
     if (!exact && !empty)
         unit = job->width == 1 ? mean_magnitude(row) : closest_unit(row, job->width);
@@ -272,7 +279,6 @@ static double round_channel(const struct qv_sum_job *job, const struct channel *
     if (job->whole_units)
         unit = ceil(unit - 0x1p-20);
     unit = unit >= FLT_MIN ? unit : 1;
-    double most = largest_weight(job->width);
     for (size_t k = 0; k < channel->count; k++) {
         double weight = channel->weight[k];
         double steps = nearbyint(weight / unit);
@@ -280,7 +286,7 @@ static double round_channel(const struct qv_sum_job *job, const struct channel *
             steps = job->integer ? steps : (float)(weight / unit);
         else if (job->width == 1)
             steps = (weight > 0) - (weight < 0);
-        else if (!exact)
+        else
             steps = qv_clamp(steps, -most, most);
         *channel->place[k] = steps + 0.0; /* not -0 */
     }

@@ -36,6 +36,8 @@ bool qv_weights_convert(const struct qv_sum_job *job, struct qv_new_sum *sum, st
 /* A copy with arrays of its own; the caller asks the arena whether it failed. */
 struct qv_term qv_term_copy(const struct qv_term *term, size_t size, struct qv_arena *arena);
 
+/* The greatest common divisor, and the least common multiple. */
+size_t qv_common_divisor(size_t a, size_t b);
 size_t qv_common_period(size_t a, size_t b);
 
 #endif

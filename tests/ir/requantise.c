@@ -177,6 +177,18 @@ Test(requantise, a_sign_is_one_bit_and_a_dead_band_is_not)
     }
 }
 
+Test(requantise, lopsided_weights_and_skipped_levels_fit_the_width_too)
+{
+    struct qv_model model = model_from_text("qnn 1 input x int8 shape 2\n"
+                                            "sum a integer 2 dense x\n -12 1\n 100 -33\n"
+                                            "map b a thresholds 0 50 100 levels 0 1 70 200\n"
+                                            "sum c integer 1 dense b\n 1 -1\n output c int32 end");
+    struct qv_graph *graph = narrowed(model.graph, "4");
+    cr_assert(largest_weight(&graph->nodes[1]) == 7 && graph->nodes[2].range.upper <= 15);
+    qv_graph_free(graph);
+    qv_model_release(&model);
+}
+
 Test(requantise, a_list_gives_each_layer_its_width)
 {
     struct qv_model model = model_from_file(SOURCE_DIR "/models/model.qnn");
@@ -327,5 +339,5 @@ Test(requantise, corpus_models_stay_close)
 {
     need_corpus();
     cr_assert_geq(each_model(CORPUS "/tflite/{,ops/}*.tflite", visit_corpus_model), 40);
-    cr_assert_geq(each_model(CORPUS "/onnx-int8/*.onnx", visit_corpus_model), 2);
+    cr_assert_geq(each_model(CORPUS "/onnx-int8/*.onnx", visit_corpus_model), 20);
 }
