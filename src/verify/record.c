@@ -167,8 +167,9 @@ static json_t *with_root(json_t *record, const struct qv_result *result)
     record = with(record, "uncut_bound",
                   qv_record_number(root->measured ? floor(root->uncut * 1e6) / 1e6 : NAN));
     return with(record, "cuts",
-                json_pack("{sIsI}", "root", (json_int_t)(root->cuts + result->counters.root_cuts),
-                          "tree", (json_int_t)result->counters.tree_cuts));
+                json_pack("{sIsI}", "root",
+                          (json_int_t)root->cuts + (json_int_t)result->counters.root_cuts, "tree",
+                          (json_int_t)result->counters.tree_cuts));
 }
 
 json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *result,
