@@ -135,8 +135,9 @@ HELPER void apply_rule_at(enum qv_rule_form form, const struct qv_step *step, st
 HELPER void apply_rule(enum qv_rule_form form, const struct qv_step *step, struct qv_chunk chunk)
 {
     size_t period = ((const struct qv_lanes *)step->constants)->period;
-    for (size_t column = 0; column < period && column < chunk.count; column += sizeof(words))
-        apply_rule_at(form, step, chunk, column);
+    /* Backwards, as the end of a period may spill into the start of the next. */
+    for (size_t part = (period + sizeof(words) - 1) / sizeof(words); part-- > 0;)
+        apply_rule_at(form, step, chunk, part * sizeof(words));
 }
 
 HELPER words key_of(enum qv_type type, words x)
@@ -154,12 +155,10 @@ HELPER words line(enum qv_type from, enum qv_type to, words x, words slope, word
     return (words)((floats)slope * (floats)(from == QV_FLOAT32 ? x : to_floats(x)) + (floats)level);
 }
 
-KERNEL bool compare(const struct qv_step *step, struct qv_chunk chunk)
+HELPER void compare_with(struct qv_pieces pieces, enum qv_type from, enum qv_type to,
+                         struct qv_chunk chunk)
 {
-    struct qv_pieces pieces = *(const struct qv_pieces *)step->constants;
     struct qv_lanes lanes = pieces.lanes;
-    enum qv_type from = step->source->type;
-    enum qv_type to = step->result->type;
     for (size_t column = 0; column < lanes.period && column < chunk.count; column += LANES) {
         words first_level = field(lanes, column, QV_PIECE_LEVEL);
         words first_slope = field(lanes, column, QV_PIECE_SLOPE);
@@ -168,7 +167,8 @@ KERNEL bool compare(const struct qv_step *step, struct qv_chunk chunk)
             words key = key_of(from, x);
             words level = first_level;
             words slope = first_slope;
-            for (size_t k = QV_PIECE_FIELDS; k < lanes.fields; k += QV_PIECE_FIELDS) {
+            for (size_t k = QV_PIECE_FIELDS; k < pieces.count * QV_PIECE_FIELDS;
+                 k += QV_PIECE_FIELDS) {
                 words edge = field(lanes, column, k + QV_PIECE_EDGE);
                 level = if_above(key, edge, field(lanes, column, k + QV_PIECE_LEVEL), level);
                 if (pieces.sloped)
@@ -178,6 +178,21 @@ KERNEL bool compare(const struct qv_step *step, struct qv_chunk chunk)
                            pieces.sloped ? line(from, to, x, slope, level) : level);
         }
     }
+}
+
+KERNEL bool compare(const struct qv_step *step, struct qv_chunk chunk)
+{
+    struct qv_pieces pieces = *(const struct qv_pieces *)step->constants;
+    enum qv_type from = step->source->type;
+    enum qv_type to = step->result->type;
+    /* ReLU and sign get loops without branches. */
+    if (pieces.count == 2 && pieces.sloped && from == QV_FLOAT32 && to == QV_FLOAT32)
+        compare_with((struct qv_pieces){2, true, pieces.lanes, NULL}, QV_FLOAT32, QV_FLOAT32,
+                     chunk);
+    else if (pieces.count == 2 && !pieces.sloped && from == QV_INT32 && to == QV_UINT8)
+        compare_with((struct qv_pieces){2, false, pieces.lanes, NULL}, QV_INT32, QV_UINT8, chunk);
+    else
+        compare_with(pieces, from, to, chunk);
     return true;
 }
 

@@ -114,60 +114,70 @@ HELPER void sum_cells(enum qv_operands operands, const struct qv_step *step, str
 {
     const struct qv_sum sum = *(const struct qv_sum *)step->constants;
     size_t vectors = (sum.slide.filters + LANES - 1) / LANES;
-    for (size_t end = vectors; end > 0;) {
-        size_t width = operands < QV_DEPTHWISE_BYTES ? qv_panel_width(end - 1, vectors, WIDEST) : 1;
-        end -= width;
+    size_t widest = operands < QV_DEPTHWISE_BYTES ? WIDEST : 1;
+    for (size_t panel = (vectors + widest - 1) / widest; panel-- > 0;) {
+        size_t filter = panel * widest * LANES;
+        size_t left = vectors - panel * widest;
         if (operands == QV_DENSE_PAIRS)
             sum_panel(operands, 2, &sum, chunk, 0);
-        else if (width == 1)
-            sum_panel(operands, 1, &sum, chunk, end * LANES);
-        else if (width == WIDEST)
-            sum_panel(operands, WIDEST, &sum, chunk, end * LANES);
-        else if (WIDEST > 2)
-            sum_panel(operands, 2, &sum, chunk, end * LANES);
+        else if (left >= widest)
+            sum_panel(operands, widest, &sum, chunk, filter);
+        else if (widest > 3 && left == 3)
+            sum_panel(operands, 3, &sum, chunk, filter);
+        else if (widest > 2 && left == 2)
+            sum_panel(operands, 2, &sum, chunk, filter);
+        else
+            sum_panel(operands, 1, &sum, chunk, filter);
     }
 }
 
-/* Pools of bytes tend to have few channels, so they take short vectors. */
-typedef uint8_t bytes __attribute__((vector_size(16)));
+/* Pools tend to have few channels, so they take short vectors and several cells at once. */
+enum { POOL_BYTES = 16, POOL_CELLS = 4 };
 
-HELPER void pool_bytes(struct qv_slide slide, const char *corner, char *result)
-{
-    for (size_t f = 0; f < slide.filters; f += sizeof(bytes)) {
-        bytes top = {0};
-        for (size_t t = 0; t < slide.taps; t++) {
-            bytes x;
-            memcpy(&x, corner + slide.tap[t] + f, sizeof x);
-            bytes above = (bytes)(x > top);
-            top = (x & above) | (top & ~above);
-        }
-        memcpy(result + f, &top, sizeof top);
+#define POOL(name, type)                                                                   \
+    HELPER void name(struct qv_slide slide, const char *source, const uint32_t *cell,      \
+                     char *result)                                                         \
+    {                                                                                      \
+        type top[POOL_CELLS][POOL_BYTES / sizeof(type)];                                   \
+        UNROLLED                                                                           \
+        for (size_t c = 0; c < POOL_CELLS; c++)                                            \
+            memcpy(top[c], source + cell[c], POOL_BYTES);                                  \
+        for (size_t t = 1; t < slide.taps; t++) {                                          \
+            UNROLLED                                                                       \
+            for (size_t c = 0; c < POOL_CELLS; c++) {                                      \
+                type x[POOL_BYTES / sizeof(type)];                                         \
+                memcpy(x, source + cell[c] + slide.tap[t], POOL_BYTES);                    \
+                _Pragma("omp simd") for (size_t i = 0; i < POOL_BYTES / sizeof(type); i++) \
+                    top[c][i] = x[i] > top[c][i] ? x[i] : top[c][i];                       \
+            }                                                                              \
+        }                                                                                  \
+        UNROLLED                                                                           \
+        for (size_t c = 0; c < POOL_CELLS; c++)                                            \
+            memcpy(result + c * slide.filters * sizeof(type), top[c], POOL_BYTES);         \
     }
-}
-
-HELPER void pool_words(struct qv_slide slide, bool real, const char *corner, char *result)
-{
-    for (size_t f = 0; f < slide.filters * sizeof(uint32_t); f += sizeof(words)) {
-        integers top = (integers){0} + INT32_MIN;
-        for (size_t t = 0; t < slide.taps; t++) {
-            integers x = (integers)load(corner + slide.tap[t] + f);
-            top = (integers)greatest((words)top, (words)(real ? QV_FLOAT_KEY(x) : x));
-        }
-        store(result + f, (words)(real ? QV_FLOAT_KEY(top) : top));
-    }
-}
+POOL(pool_bytes, uint8_t)
+POOL(pool_words, int32_t)
+POOL(pool_floats, float)
 
 KERNEL bool pool(const struct qv_step *step, struct qv_chunk chunk)
 {
     struct qv_slide slide = *(const struct qv_slide *)step->constants;
     enum qv_type type = step->result->type;
-    const uint32_t *cell = slide.cell + chunk.first / slide.filters;
-    for (size_t at = 0; at < chunk.count; at += slide.filters, cell++)
-        if (type == QV_UINT8)
-            pool_bytes(slide, chunk.source + *cell, chunk.result + at);
-        else
-            pool_words(slide, type == QV_FLOAT32, chunk.source + *cell,
-                       chunk.result + at * sizeof(uint32_t));
+    size_t element = type == QV_UINT8 ? 1 : sizeof(uint32_t);
+    size_t bytes = slide.filters * element;
+    for (size_t part = (bytes + POOL_BYTES - 1) / POOL_BYTES; part-- > 0;) {
+        const uint32_t *cell = slide.cell + chunk.first / slide.filters;
+        const char *source = chunk.source + part * POOL_BYTES;
+        char *result = chunk.result + part * POOL_BYTES;
+        for (size_t at = 0; at < chunk.count * element;
+             at += POOL_CELLS * bytes, cell += POOL_CELLS)
+            if (type == QV_UINT8)
+                pool_bytes(slide, source, cell, result + at);
+            else if (type == QV_INT32)
+                pool_words(slide, source, cell, result + at);
+            else
+                pool_floats(slide, source, cell, result + at);
+    }
     return true;
 }
 

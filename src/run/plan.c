@@ -141,7 +141,9 @@ static bool check(const struct qv_step *step, struct qv_chunk chunk)
 static struct qv_tensor *checked(struct qv_plan *plan, qv_id id, struct qv_tensor *tensor)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
-    if (node->kind == QV_MAX || qv_range_inside(node->range, qv_node_limit(node)))
+    /* Other nodes only pass on values that have been checked. */
+    bool computes = node->kind == QV_AFFINE || qv_node_rounds(node);
+    if (!computes || qv_range_inside(node->range, qv_node_limit(node)))
         return tensor;
     struct qv_range range = qv_plan_range(plan, id);
     return qv_plan_step(plan, (struct qv_step){check, &range, tensor, tensor, true, 1},

@@ -109,15 +109,16 @@ static void place(const struct packer *packer, size_t tap, size_t part, size_t f
                   const double *weight, size_t count)
 {
     const struct qv_kernels *kernels = packer->plan->kernels;
+    size_t widest = kernels->lanes * (packer->depthwise ? 1 : kernels->widest);
+    size_t all = kernels->lanes * packer->vectors;
     size_t bits = 8 * qv_type_size(formats[packer->operands].weight);
     uint32_t mask = bits < 32 ? (1U << bits) - 1 : UINT32_MAX;
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
     part = formats[packer->operands].products - 1 - part;
 #endif
     for (size_t end = filter + count; filter < end;) {
-        size_t width = kernels->lanes * qv_panel_width(filter / kernels->lanes, packer->vectors,
-                                                       packer->depthwise ? 1 : kernels->widest);
-        size_t start = filter & ~(width - 1);
+        size_t start = filter & ~(widest - 1);
+        size_t width = all - start < widest ? all - start : widest;
         size_t run = (start + width < end ? start + width : end) - filter;
         uint32_t *word = packer->weight + start * packer->taps + tap * width + filter - start;
         uint32_t *total = packer->total + filter;

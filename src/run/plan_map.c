@@ -154,10 +154,12 @@ static struct qv_tensor *plan_rules(const struct mapping *mapping)
 {
     struct qv_plan *plan = mapping->plan;
     struct qv_lanes lanes;
+    /* Loading the constants of a long period costs more than a few idle lanes. */
+    size_t group = QV_RULE_VECTORS * plan->kernels->lanes;
+    size_t room = qv_common_multiple(mapping->period, group);
+    room = room > 4 * group ? (mapping->period + group - 1) / group * group : room;
     if (mapping->map->tables->rule.rounding == QV_ROUND_NONE ||
-        !qv_plan_lanes(plan, &lanes,
-                       qv_common_multiple(mapping->period, QV_RULE_VECTORS * plan->kernels->lanes),
-                       QV_RULE_FIELDS))
+        !qv_plan_lanes(plan, &lanes, room, QV_RULE_FIELDS))
         return NULL;
     enum qv_rule_form shared = QV_FIXED_PLAIN;
     for (size_t t = 0; t < mapping->period; t++) {
@@ -170,6 +172,7 @@ static struct qv_tensor *plan_rules(const struct mapping *mapping)
         for (size_t k = 0; k < QV_RULE_FIELDS; k++)
             qv_plan_set(plan, &lanes, mapping->period, t, k, fields[k]);
     }
+    lanes.period -= room % mapping->period;
     return add_step(mapping, plan->kernels->rule[shared], &lanes, sizeof lanes, lanes.period);
 }
 

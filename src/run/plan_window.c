@@ -110,11 +110,12 @@ struct qv_tensor *qv_plan_pool(struct qv_plan *plan, qv_id id)
     if (!image.tensor || !result)
         return NULL;
     result->offset = image.tensor->offset;
+    result->slack = (size_t)QV_MOST_CELLS * window->channels;
     struct qv_slide slide = {window->channels, qv_window_taps(window),
                              qv_plan_cells(plan, image, window, 1),
                              qv_plan_taps(plan, image, window)};
-    return qv_plan_step(
-        plan,
-        (struct qv_step){plan->kernels->pool, &slide, image.tensor, result, false, slide.filters},
-        sizeof slide);
+    return qv_plan_step(plan,
+                        (struct qv_step){plan->kernels->pool, &slide, image.tensor, result, false,
+                                         QV_CELL_GRAIN * slide.filters},
+                        sizeof slide);
 }

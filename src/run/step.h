@@ -7,7 +7,7 @@
 enum {
     QV_RULE_VECTORS = 4, /* that a rule takes at once, as their bytes fill one */
     QV_SLACK_BYTES = 64 * QV_RULE_VECTORS,
-    QV_MOST_CELLS = 8,  /* that a sum computes at once */
+    QV_MOST_CELLS = 8,  /* that a kernel computes at once */
     QV_CELL_GRAIN = 24, /* a multiple of every such number */
 };
 
@@ -70,7 +70,8 @@ struct qv_slide {
     const uint32_t *tap;
 };
 
-/* Filters come in panels of 4, 2 or 1 vectors, each laid out as [tap][filter]. */
+/* Filters come in panels, each laid out as [tap][filter]. A depthwise panel is one vector, and a
+ * dense one is as wide as the level allows, or what remains. */
 struct qv_sum {
     struct qv_slide slide;
     const uint32_t *weight;
@@ -78,18 +79,9 @@ struct qv_sum {
     bool adds;            /* starts from what the result holds, not from 0 */
 };
 
-/* The width of the panel that holds a vector. A panel starts at a multiple of its width. */
-static inline size_t qv_panel_width(size_t vector, size_t vectors, size_t widest)
-{
-    size_t width = widest;
-    while (vector / width * width + width > vectors)
-        width /= 2;
-    return width;
-}
-
 /* Constants that repeat along a tensor, as [vector][field][lane]. */
 struct qv_lanes {
-    size_t period; /* elements; a whole number of vectors */
+    size_t period; /* elements; whole vectors, except for rules */
     size_t fields;
     uint32_t *word;
 };
