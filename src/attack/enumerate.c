@@ -1,5 +1,6 @@
 #include "attack/enumerate.h"
 
+#include "attack/narrow.h"
 #include "base/clock.h"
 #include "run/runner.h"
 
@@ -20,16 +21,12 @@ struct grid {
 static const struct qv_node *only_stairs(const struct qv_query *query)
 {
     const struct qv_graph *graph = query->graph;
-    if (graph->count < 2 || graph->nodes[1].kind != QV_MAP ||
+    if (!qv_graph_feeds_next_only(graph, 0) || graph->nodes[1].kind != QV_MAP ||
         qv_property_reads_input(&query->property))
         return NULL;
     for (size_t t = 0; t < graph->nodes[1].map.period; t++)
         if (graph->nodes[1].map.tables[t].slope)
             return NULL;
-    for (size_t n = 2; n < graph->count; n++)
-        for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
-            if (qv_node_source(&graph->nodes[n], k) == 0)
-                return NULL;
     return &graph->nodes[1];
 }
 
@@ -97,18 +94,38 @@ struct sweep {
     size_t free[MOST_FREE]; /* the inputs with several values */
     double size, done;
     double *point;
-    char *packed; /* the same point in the input's type */
+    const struct qv_graph *narrow; /* takes the free inputs alone; may be NULL */
+    const struct qv_graph *run;    /* that, or else the query's */
+    char *packed;                  /* the point as its input */
     bool finished;
 
     size_t laps;
     double lap_start, fastest; /* seconds for a point */
 };
 
-static void set_input(struct sweep *sweep, size_t i, double value)
+static void set_free(struct sweep *sweep, size_t k, double value)
 {
-    enum qv_type type = sweep->grid.graph->input.type;
-    sweep->point[i] = value;
-    qv_type_store(type, &value, 1, sweep->packed + i * qv_type_size(type));
+    enum qv_type type = sweep->run->input.type;
+    size_t place = sweep->narrow ? k : sweep->free[k];
+    sweep->point[sweep->free[k]] = value;
+    qv_type_store(type, &value, 1, sweep->packed + place * qv_type_size(type));
+}
+
+/* `input` must hold the fixed inputs already. */
+static void unpack(const struct sweep *sweep, const char *packed, double *input)
+{
+    enum qv_type type = sweep->run->input.type;
+    for (size_t k = 0; k < sweep->free_count; k++) {
+        size_t place = sweep->narrow ? k : sweep->free[k];
+        qv_type_load(type, packed + place * qv_type_size(type), 1, &input[sweep->free[k]]);
+    }
+}
+
+/* A copy of the region's first point, or NULL. */
+static double *corner(struct sweep *sweep)
+{
+    return qv_arena_copy(&sweep->arena, sweep->grid.lower, sweep->grid.graph->nodes[0].size,
+                         sizeof(double));
 }
 
 static void rewind_sweep(struct sweep *sweep)
@@ -116,6 +133,8 @@ static void rewind_sweep(struct sweep *sweep)
     const struct qv_graph *graph = sweep->grid.graph;
     memcpy(sweep->point, sweep->grid.lower, graph->nodes[0].size * sizeof *sweep->point);
     qv_type_store(graph->input.type, sweep->point, graph->nodes[0].size, sweep->packed);
+    for (size_t k = 0; k < sweep->free_count; k++)
+        set_free(sweep, k, sweep->point[sweep->free[k]]);
     sweep->finished = false;
     sweep->done = 0;
     sweep->laps = 0;
@@ -129,7 +148,7 @@ static void advance(struct sweep *sweep)
         size_t i = sweep->free[k];
         double next = next_value(&sweep->grid, i, sweep->point[i]);
         bool carries = next > sweep->grid.upper[i];
-        set_input(sweep, i, carries ? sweep->grid.lower[i] : next);
+        set_free(sweep, k, carries ? sweep->grid.lower[i] : next);
         if (!carries)
             return;
     }
@@ -169,10 +188,11 @@ struct findings {
     bool overflows;
 };
 
-static void judge_batch(struct qv_query *query, const struct qv_batch *batch, double *input,
+static void judge_batch(const struct sweep *sweep, const struct qv_batch *batch, double *input,
                         struct findings *findings)
 {
-    const struct qv_graph *graph = query->graph;
+    struct qv_query *query = sweep->query;
+    const struct qv_graph *graph = sweep->run;
     size_t inputs = graph->nodes[0].size;
     size_t outputs = graph->nodes[qv_graph_last(graph)].size;
     size_t bytes = inputs * qv_type_size(batch->input_type);
@@ -181,7 +201,7 @@ static void judge_batch(struct qv_query *query, const struct qv_batch *batch, do
         const char *row = (const char *)batch->inputs + r * bytes;
         bool overflows = batch->overflow[r] != QV_NO_NODE;
         if (reads_input || overflows)
-            qv_type_load(batch->input_type, row, inputs, input);
+            unpack(sweep, row, input);
         if (overflows) {
             if (!findings->overflows)
                 qv_query_offer(query, input);
@@ -194,7 +214,7 @@ static void judge_batch(struct qv_query *query, const struct qv_batch *batch, do
             (judgement.broken && !findings->worst.broken)) {
             findings->worst = judgement;
             findings->offered = false;
-            qv_type_load(batch->input_type, row, inputs, findings->input);
+            unpack(sweep, row, findings->input);
         }
     }
 }
@@ -216,13 +236,13 @@ static double work_per_point(const struct qv_graph *graph)
 static bool evaluate_all(struct sweep *sweep, struct qv_runner *runner, struct findings *findings)
 {
     struct qv_query *query = sweep->query;
-    const struct qv_graph *graph = query->graph;
+    const struct qv_graph *graph = sweep->run;
     size_t rows =
         (size_t)qv_clamp(BATCH_WORK / work_per_point(graph), 1, qv_min(sweep->size, MOST_ROWS));
     size_t bytes = graph->nodes[0].size * qv_type_size(graph->input.type);
     size_t outputs = graph->nodes[qv_graph_last(graph)].size;
     char *inputs = qv_arena_take(&sweep->arena, rows, bytes);
-    double *input = QV_NEW(&sweep->arena, double, graph->nodes[0].size);
+    double *input = corner(sweep);
     struct qv_batch batch = {.input_type = graph->input.type,
                              .inputs = inputs,
                              .logits = query->property.logits,
@@ -239,7 +259,7 @@ static bool evaluate_all(struct sweep *sweep, struct qv_runner *runner, struct f
             memcpy(inputs + batch.count++ * bytes, sweep->packed, bytes);
         qv_runner_run(runner, &batch);
         query->counters.evaluations += batch.count;
-        judge_batch(query, &batch, input, findings);
+        judge_batch(sweep, &batch, input, findings);
         if (findings->worst.broken && !brief && offer_worst(query, findings))
             break;
     } while (!sweep->finished && time_remains(sweep, batch.count));
@@ -290,30 +310,45 @@ static void decide(struct sweep *sweep, struct qv_runner *runner, double *worst_
         qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
 }
 
+/* False if the region is far too large. */
+static bool prepare(struct sweep *sweep)
+{
+    const struct qv_graph *graph = sweep->grid.graph;
+    if (sweep->size > MOST_POINTS)
+        return false;
+    for (size_t i = 0; i < graph->nodes[0].size; i++)
+        if (count_values(&sweep->grid, i) > 1)
+            sweep->free[sweep->free_count++] = i;
+    sweep->narrow =
+        qv_graph_narrow(graph, sweep->grid.lower, sweep->free, sweep->free_count, &sweep->arena);
+    sweep->run = sweep->narrow ? sweep->narrow : graph;
+    /* No core does 2^41 operations in a second. */
+    return sweep->size * work_per_point(sweep->run) * 0x1p-41 <= sweep->query->deadline - qv_now();
+}
+
+static void compile_and_decide(struct sweep *sweep)
+{
+    const struct qv_graph *graph = sweep->grid.graph;
+    sweep->point = corner(sweep);
+    sweep->packed =
+        qv_arena_take(&sweep->arena, graph->nodes[0].size, qv_type_size(graph->input.type));
+    double *worst_input = corner(sweep);
+    struct qv_runner *runner = qv_runner_new(sweep->run, qv_level_best());
+    if (runner && !qv_arena_failed(&sweep->arena))
+        decide(sweep, runner, worst_input);
+    if (!runner || qv_arena_failed(&sweep->arena))
+        qv_query_give_up(sweep->query, "out of memory");
+    qv_runner_free(runner);
+}
+
 void qv_enumerate_run(struct qv_query *query)
 {
-    const struct qv_graph *graph = query->graph;
     if (qv_query_verdict(query) != QV_UNKNOWN || qv_query_expired(query))
         return;
     struct sweep sweep = {query, .grid = grid_of(query), .size = qv_enumerate_size(query)};
-    /* No core does 2^41 operations in a second. */
-    if (sweep.size > MOST_POINTS ||
-        sweep.size * work_per_point(graph) * 0x1p-41 > query->deadline - qv_now()) {
+    if (prepare(&sweep))
+        compile_and_decide(&sweep);
+    else
         give_up_on_size(query, sweep.size);
-        return;
-    }
-    size_t inputs = graph->nodes[0].size;
-    for (size_t i = 0; i < inputs; i++)
-        if (count_values(&sweep.grid, i) > 1)
-            sweep.free[sweep.free_count++] = i;
-    sweep.point = QV_NEW(&sweep.arena, double, inputs);
-    sweep.packed = qv_arena_take(&sweep.arena, inputs, qv_type_size(graph->input.type));
-    double *worst_input = QV_NEW(&sweep.arena, double, inputs);
-    struct qv_runner *runner = qv_runner_new(graph, qv_level_best());
-    if (runner && !qv_arena_failed(&sweep.arena))
-        decide(&sweep, runner, worst_input);
-    if (!runner || qv_arena_failed(&sweep.arena))
-        qv_query_give_up(query, "out of memory");
-    qv_runner_free(runner);
     qv_arena_release(&sweep.arena);
 }
