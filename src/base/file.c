@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 enum { STEP_BYTES = 1 << 24, ALWAYS_UNPACKED_BYTES = 1 << 26, MOST_GROWTH = 100 };
+enum { HUGE_PAGE_BYTES = 1 << 21 };
 
 bool qv_file_check_unpacking(size_t packed, size_t unpacked, struct qv_error *error)
 {
@@ -17,6 +20,15 @@ bool qv_file_check_unpacking(size_t packed, size_t unpacked, struct qv_error *er
                    ALWAYS_UNPACKED_BYTES >> 20, MOST_GROWTH);
 }
 
+/* Filling fresh memory costs several times more in page faults than in copying. The advice covers
+ * the pages at both ends too, since splitting the mapping would make realloc copy it. */
+void qv_file_prepare_buffer(void *buffer, size_t size)
+{
+    size_t offset = (uintptr_t)buffer % (size_t)sysconf(_SC_PAGESIZE);
+    if (size >= HUGE_PAGE_BYTES)
+        madvise((char *)buffer - offset, size + offset, MADV_HUGEPAGE);
+}
+
 static bool read_all(gzFile file, size_t capacity, size_t limit, struct qv_bytes *bytes,
                      struct qv_error *error)
 {
@@ -24,6 +36,7 @@ static bool read_all(gzFile file, size_t capacity, size_t limit, struct qv_bytes
         uint8_t *data = realloc((void *)bytes->data, capacity + 1);
         if (!data)
             return qv_fail_memory(error);
+        qv_file_prepare_buffer(data, capacity + 1);
         bytes->data = data;
         size_t wanted = capacity - bytes->size < STEP_BYTES ? capacity - bytes->size : STEP_BYTES;
         size_t got = gzfread(data + bytes->size, 1, wanted, file);

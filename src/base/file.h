@@ -16,6 +16,9 @@ struct qv_bytes {
 bool qv_file_read(const char *path, size_t limit, struct qv_bytes *bytes, struct qv_error *error);
 void qv_file_release(struct qv_bytes *bytes);
 
+/* Makes a large block from malloc quicker to fill. */
+void qv_file_prepare_buffer(void *buffer, size_t size);
+
 /* Refuses compressed data that grows as only a decompression bomb does. */
 bool qv_file_check_unpacking(size_t packed, size_t unpacked, struct qv_error *error);
 

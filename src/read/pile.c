@@ -15,6 +15,7 @@ static bool reserve(struct qv_pile *pile, size_t bytes, struct qv_error *error)
     void *data = realloc(pile->array.data, capacity);
     if (!data)
         return qv_fail_memory(error);
+    qv_file_prepare_buffer(data, capacity);
     pile->array.data = data;
     pile->capacity = capacity;
     return true;

@@ -105,6 +105,7 @@ static bool unpack(const struct archive *archive, const struct member *member,
     uint8_t *data = malloc(status.size + 1);
     if (!data)
         return qv_fail_memory(error);
+    qv_file_prepare_buffer(data, status.size);
     *bytes = (struct qv_bytes){data, status.size};
     zip_file_t *file = zip_fopen_index(archive->zip, member->index, 0);
     if (!file)
