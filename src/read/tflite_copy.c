@@ -92,9 +92,14 @@ static bool keeps_order(const struct tflite_walk *walk, size_t size)
 {
     if (!qv_tflite_varies(walk->operand) || walk->operand->size != size)
         return false;
-    for (int64_t i = 0; i < (int64_t)size; i++)
-        if (locate(walk, i) != i)
+    int64_t stride = 1;
+    for (size_t k = walk->rank; k-- > 0; stride *= walk->track[k].count) {
+        const struct tflite_track *track = &walk->track[k];
+        bool straight = track->step == 1 && track->repeat == 1 && track->stride == stride;
+        if (track->picks || track->start != 0 || track->count != track->extent ||
+            (track->count > 1 && !straight))
             return false;
+    }
     return true;
 }
 

@@ -55,7 +55,7 @@ static bool add_note(struct tflite_reader *reader, const char *note)
 bool qv_tflite_stand_in(struct tflite_reader *reader, const char *what)
 {
     enum qv_runtime runtime = reader->graph->runtime;
-    char note[160];
+    char note[200];
     snprintf(note, sizeof note,
              "TFLite Micro cannot run %s; there the model is taken as TFLite's reference kernels "
              "run it.",

@@ -55,7 +55,7 @@ bool qv_tflite_window(struct tflite_reader *reader, const struct tflite_op *op, 
         if (window->y.kernel != 1 || window->y.stride != 1)
             return qv_fail(reader->error,
                            "a batch of %zu images is not supported; convert the "
-                           "model with a batch of one",
+                           "model with a fixed batch size of 1",
                            shape->axis[0]);
         window->y.size = window->y.count = (uint32_t)(shape->axis[0] * shape->axis[1]);
     }
@@ -167,17 +167,34 @@ static qv_id rescale(struct tflite_reader *reader, const struct tflite_op *op,
     return result;
 }
 
+/* The runtimes tell the width of a sum of int16 values in different ways, and those that would
+ * misread the bias are refused. */
+static bool choose_width(struct tflite_reader *reader, const struct tflite_op *op,
+                         struct layer *layer)
+{
+    enum qv_runtime runtime = reader->graph->runtime;
+    layer->wide = layer->bias ? layer->bias->type != TFLITE_INT32 : !layer->narrow_asked;
+    if (!qv_tflite_on_micro(reader, op) && layer->wide == layer->narrow_asked)
+        return qv_fail(reader->error, "its bias is not of the type that its options name");
+    if (runtime != QV_CMSIS_NN && runtime != QV_CMSIS_NN_SINGLE)
+        return true;
+    if (layer->dense && !layer->wide)
+        return qv_fail(reader->error, "CMSIS-NN has no 32-bit sum for it on int16");
+    if (!layer->dense && !layer->filters_last && !layer->bias && layer->wide)
+        return qv_fail(reader->error, "on int16 it needs a bias, or its rounding under CMSIS-NN "
+                                      "depends on how the firmware registers the kernel");
+    return !layer->dense || layer->weights->scales.count == 1 ||
+           qv_tflite_stand_in(reader, "int16 FULLY_CONNECTED with a scale per channel on CMSIS-NN");
+}
+
 static bool lower_layer(struct tflite_reader *reader, const struct tflite_op *op,
                         struct layer *layer)
 {
     layer->bias = op->input_count > 2 ? op->inputs[2] : NULL;
-    layer->wide = layer->input->type == TFLITE_INT16 &&
-                  !(layer->bias ? layer->bias->type == TFLITE_INT32 : layer->narrow_asked);
+    if (layer->input->type == TFLITE_INT16 && !choose_width(reader, op, layer))
+        return false;
     layer->term.source = layer->input->node;
     layer->term.zero = layer->input->zero;
-    if (layer->input->type == TFLITE_INT16 && layer->wide == layer->narrow_asked &&
-        !qv_tflite_on_micro(reader, op))
-        return qv_fail(reader->error, "its bias is not of the type that its options name");
     bool real = layer->input->type == TFLITE_FLOAT32;
     struct qv_affine affine = {.term_count = 1, .terms = &layer->term};
     struct qv_range clamp;

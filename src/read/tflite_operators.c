@@ -54,6 +54,8 @@ static const struct tflite_operator operators[] = {
     {"PADV2", qv_tflite_pad, 0, 3, ANY, MOVE},
     {"TILE", qv_tflite_tile, 0, 2, ANY, MOVE | TFLITE_NOT_MICRO},
     {"RESIZE_NEAREST_NEIGHBOR", qv_tflite_resize_nearest, 74, 2, ANY, TFLITE_WEIGHTED},
+    {"SPACE_TO_BATCH_ND", qv_tflite_space_to_batch, 0, 3, ANY, TFLITE_WEIGHTED},
+    {"BATCH_TO_SPACE_ND", qv_tflite_batch_to_space, 0, 3, ANY, TFLITE_WEIGHTED},
     {"CONCATENATION", qv_tflite_concatenation, 10, 1, ANY, TFLITE_FOLDS},
     {"PACK", qv_tflite_pack, 59, 1, ANY, TFLITE_FOLDS},
     {"SLICE", qv_tflite_slice, 0, 3, ANY, MOVE},

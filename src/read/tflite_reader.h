@@ -214,10 +214,11 @@ bool qv_tflite_insert_axis(struct tflite_reader *reader, struct qv_shape *shape,
 struct qv_shape qv_tflite_drop_axes(const struct qv_shape *shape, unsigned mask);
 tflite_lowering qv_tflite_reshape, qv_tflite_squeeze, qv_tflite_expand_dims, qv_tflite_shape;
 
-/* tflite_move.c and tflite_slice.c */
+/* tflite_move.c, tflite_slice.c and tflite_blocks.c */
 tflite_lowering qv_tflite_transpose, qv_tflite_pad, qv_tflite_tile, qv_tflite_resize_nearest,
     qv_tflite_concatenation, qv_tflite_pack, qv_tflite_slice, qv_tflite_strided_slice,
-    qv_tflite_split, qv_tflite_split_v, qv_tflite_unpack, qv_tflite_gather;
+    qv_tflite_split, qv_tflite_split_v, qv_tflite_unpack, qv_tflite_gather,
+    qv_tflite_space_to_batch, qv_tflite_batch_to_space;
 
 /* tflite_binary.c */
 tflite_lowering qv_tflite_add, qv_tflite_sub, qv_tflite_mul, qv_tflite_maximum, qv_tflite_minimum,

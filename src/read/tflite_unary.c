@@ -209,6 +209,10 @@ static bool set_int16_rate(struct tflite_reader *reader, const struct tflite_op 
     struct qv_rule rule = {0};
     if (!qv_rule_set_factor(&rule, (narrow ? (float)rate : rate) / (10.0 / 65535)))
         return qv_fail(reader->error, "beta times the input's scale is out of range");
+    /* Without a right shift, rounding once and rounding twice are the same. */
+    if (rule.exponent < 0 && qv_tflite_rounding(reader) == QV_ROUND_SINGLE)
+        return qv_fail(reader->error,
+                       "so fine an input scale is not supported with single rounding");
     head->softmax = qv_tflite_on_micro(reader, op) ? QV_SOFTMAX_INT16 : QV_SOFTMAX_INT16_F64;
     head->multiplier = rule.multiplier;
     head->exponent = rule.exponent;

@@ -101,7 +101,7 @@ static bool check_fixture(const char *path)
 
 Test(tflite, every_operator_matches_each_runtime)
 {
-    cr_assert_eq(each_path(DATA "*_{int,uint,float}{8,16,32}.tflite", check_fixture), 62);
+    cr_assert_eq(each_path(DATA "*_{int,uint,float}{8,16,32}.tflite", check_fixture), 63);
 }
 
 static bool check_corpus_model(const char *path)

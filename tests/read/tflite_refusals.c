@@ -51,6 +51,8 @@ Test(tflite_refusals, a_runtime_must_suit_the_model)
 {
     expect_refusal(DATA "layers_int8.tflite", QV_ONNXRUNTIME, "does not run TFLite models");
     expect_refusal(DATA "layers_int8.tflite", QV_REAL, "is for float models");
+    expect_refusal(DATA "sum_widths_int16.tflite", QV_CMSIS_NN, "no 32-bit sum");
+    expect_refusal(DATA "keras_signal_int8.tflite", QV_TFLITE_MICRO, "an undefined value");
 }
 
 static long peak_kibibytes(void)
