@@ -8,17 +8,19 @@
 enum { NEWEST_OPSET = 26 };
 
 /* What a file may claim however small it is. */
-#define FREE_BYTES ((size_t)96 << 20)
+#define FREE_BYTES ((size_t)64 << 20)
 #define FREE_EFFORT 1e8
 
 static bool read_opset(struct reader *reader)
 {
-    reader->opset = 1;
+    reader->opset = reader->model->ir_version < 3;
     for (size_t k = 0; k < reader->model->n_opset_import; k++) {
         const Onnx__OperatorSetIdProto *set = reader->model->opset_import[k];
         if (!set->domain || !*set->domain || !strcmp(set->domain, "ai.onnx"))
             reader->opset = set->version;
     }
+    if (reader->opset < 1)
+        return refuse(reader, "the ONNX file names no opset; it may be truncated");
     return reader->opset <= NEWEST_OPSET ||
            refuse(reader, "opset %lld is newer than %d; export with an older one",
                   (long long)reader->opset, NEWEST_OPSET);
@@ -162,21 +164,12 @@ static bool add_output(struct reader *reader)
     struct value *value = &slot->value;
     if (!slot->known || value->data)
         return refuse(reader, "the output does not depend on the input");
+    graph->output.scale = value->stored_scale;
+    graph->output.zero = value->stored_zero;
     if (!(value->softmax ? add_head(reader, value) : qv_onnx_flush(lowering, value)))
         return qv_fail_in(lowering->error, "output \"%.200s\"", slot->name);
     set_port(&graph->output, value);
     graph->input.layout = layout_of(&graph->input.shape, reader->first_channels);
-    if (graph->input.scale == 0 && qv_type_integer(graph->input.type)) {
-        graph->input.scale = graph->nodes[0].scale;
-        graph->input.zero = graph->nodes[0].zero;
-    }
-    const struct qv_node *last = &graph->nodes[value->node];
-    if (last->kind == QV_MAP && !last->integer)
-        last = &graph->nodes[last->map.source];
-    if (!value->softmax && last->kind == QV_MAP && last->integer) {
-        graph->output.scale = last->scale;
-        graph->output.zero = last->zero;
-    }
     graph->arena.limit = QV_MOST_GRAPH_BYTES;
     return qv_graph_finish(graph, value->node, lowering->error);
 }
@@ -190,7 +183,10 @@ static bool add_notes(struct reader *reader, struct qv_model *model)
     model->notes = notes;
     if (reader->lowering.ideal)
         return true;
-    if (!reader->lowering.single && !graph->integer) {
+    bool integer = true;
+    for (size_t n = 0; n < graph->count; n++)
+        integer &= graph->nodes[n].integer;
+    if (!reader->lowering.single && !integer) {
         graph->runtime = QV_REAL;
         *notes++ = "The model computes in float64, so its sums are checked as real numbers, with "
                    "room for float64 rounding in any order.";

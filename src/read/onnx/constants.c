@@ -1,4 +1,4 @@
-/* Operators that are read on constants alone, as exporters use them to work out shapes. */
+/* Constants, and the operators that exporters use on them to work out shapes. */
 #include "read/onnx/reader.h"
 
 #include <string.h>
@@ -106,9 +106,28 @@ bool qv_onnx_folded(struct reader *reader, struct value *value, int variant)
     return true;
 }
 
+/* A comparison that picks one of two small whole numbers, as a sign often is. */
+static bool choose(struct reader *reader, struct value *condition)
+{
+    struct value yes, no;
+    if (!qv_onnx_constant_input(reader, 1, &yes) || !qv_onnx_constant_input(reader, 2, &no))
+        return false;
+    if (condition->type != TYPE_BOOL || yes.type != no.type || yes.size != 1 || no.size != 1 ||
+        !(fabs(yes.data[0]) + fabs(no.data[0]) <= 0x1p24) ||
+        qv_min(qv_onnx_grain(yes.data[0]), qv_onnx_grain(no.data[0])) < 1)
+        return refuse(reader, "on an activation it is supported between two whole numbers");
+    struct step rise = {STEP_MULTIPLY, .a = list_of(yes.data[0] - no.data[0])};
+    struct step base = {STEP_ADD, .a = list_of(no.data[0])};
+    condition->type = yes.type;
+    return qv_onnx_push(&reader->lowering, condition, rise) &&
+           qv_onnx_push(&reader->lowering, condition, base);
+}
+
 bool qv_onnx_where(struct reader *reader, struct value *value, int variant)
 {
     (void)variant;
+    if (!value->data)
+        return choose(reader, value);
     struct value operand[3];
     double *data = operands(reader, operand, 3, value);
     if (!data)

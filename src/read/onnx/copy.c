@@ -180,8 +180,53 @@ bool qv_onnx_gather(struct lowering *lowering, struct value *values, size_t coun
     return gather(lowering, (struct gathering){values, count, from, fill, result}, shape, true);
 }
 
+static bool reorder_list(struct lowering *lowering, const struct value *value, struct list *list)
+{
+    double *values = list->period ? TAKE(lowering, double, value->size) : NULL;
+    for (size_t i = 0; values && i < value->size; i++)
+        values[i] = pick(list, value->index[i]);
+    if (values)
+        *list = qv_onnx_list_shortest(values, value->size);
+    return values || !list->period;
+}
+
+static bool only_linear_on_reals(const struct lowering *lowering, const struct value *value)
+{
+    for (size_t k = 0; k < value->chain.count; k++)
+        if (!step_linear(&value->chain.steps[k]) || value->chain.steps[k].fused)
+            return false;
+    return value->chain.count && !value->sum && !value->softmax &&
+           !lowering->graph->nodes[value->node].integer;
+}
+
+/* One sum both normalises an image and moves its channels. */
+static bool reorder_and_fold(struct lowering *lowering, struct value *value)
+{
+    size_t count = value->chain.count;
+    struct step *steps = TAKE(lowering, struct step, count);
+    struct value bare = *value;
+    struct addend addend = {.value = &bare};
+    bare.chain.count = 0;
+    if (!steps || !qv_onnx_picking_term(lowering, value->index, value->size, 1, &addend.term))
+        return false;
+    for (size_t k = 0; k < count; k++) {
+        steps[k] = value->chain.steps[k];
+        if (!reorder_list(lowering, value, &steps[k].a) ||
+            !reorder_list(lowering, value, &steps[k].b) ||
+            !reorder_list(lowering, value, &steps[k].c))
+            return false;
+    }
+    if (!qv_onnx_sum(lowering, &addend, 1, LAYER_OTHER, value))
+        return false;
+    value->index = NULL;
+    value->chain = (struct chain){steps, count, lowering->single};
+    return qv_onnx_settle(lowering, value);
+}
+
 bool qv_onnx_arrange(struct lowering *lowering, struct value *value)
 {
+    if (value->index && only_linear_on_reals(lowering, value))
+        return reorder_and_fold(lowering, value);
     if (!qv_onnx_settle(lowering, value))
         return false;
     if (!value->index)

@@ -186,6 +186,24 @@ bool qv_onnx_extreme(struct reader *reader, struct value *value, int variant)
     return true;
 }
 
+/* x < c is 1 - (x >= c), and x <= c is 1 - (x > c). */
+bool qv_onnx_compare(struct reader *reader, struct value *value, int variant)
+{
+    struct lowering *lowering = &reader->lowering;
+    struct value bound;
+    if (!second_operand(reader, 1, value, &bound) || !needs_float(reader, value))
+        return false;
+    bool strict = variant == COMPARE_ABOVE || variant == COMPARE_AT_MOST;
+    struct step step = {.operation = strict ? STEP_EXCEEDS : STEP_REACHES};
+    if (!qv_onnx_stretch_both(reader, value, &bound) ||
+        !qv_onnx_push_with(lowering, value, step, &bound, NULL))
+        return false;
+    value->type = TYPE_BOOL;
+    return variant <= COMPARE_ABOVE ||
+           (qv_onnx_push(lowering, value, negation) &&
+            qv_onnx_push(lowering, value, (struct step){STEP_ADD, .a = list_of(1)}));
+}
+
 bool qv_onnx_unary(struct reader *reader, struct value *value, int variant)
 {
     return push(reader, value, (struct step){.operation = variant});

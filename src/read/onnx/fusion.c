@@ -300,9 +300,12 @@ bool qv_onnx_average(struct reader *reader, struct value *value, int variant)
     struct sink sink = {0};
     if (reader->lowering.optimising && x && !find_sink(reader, reader->node, &sink))
         return false;
-    if (variant && sink.fuses && source_stored_as(reader, value->origin) == STORED_UNSIGNED)
-        return qv_onnx_integer_mean(reader, x, &sink.target, value) &&
+    if (sink.fuses && source_stored_as(reader, value->origin) == STORED_UNSIGNED) {
+        struct operand target = operand_of(&sink.target);
+        return (variant ? qv_onnx_integer_mean(reader, x, &sink.target, value)
+                        : qv_onnx_integer_average(reader, value, &target)) &&
                bind_fused(reader, &sink, value);
+    }
     if (!(variant ? qv_onnx_global_pool : qv_onnx_pool)(reader, value, POOL_MEAN))
         return false;
     if (sink.node) {

@@ -57,6 +57,7 @@ static bool accumulate(struct reader *reader, enum layer_kind kind, const struct
     if (qv_onnx_int(reader, "transA", 0) || (kind == KIND_GEMM && weights->stored.shape.rank != 2))
         return refuse(reader, "it takes a matrix of weights, and transA=0");
     source.name = result->name;
+    qv_onnx_note_stored(reader, x);
     bool flipped = kind == KIND_GEMM && qv_onnx_int(reader, "transB", 0);
     if (!centre(reader, kind, weights, &centred) ||
         !(kind == KIND_CONVOLUTION
@@ -105,7 +106,7 @@ bool qv_onnx_integer_layer(struct reader *reader, enum layer_kind kind, const st
            qv_onnx_along(reader, &factor, result, axis) &&
            qv_onnx_push_with(lowering, result, (struct step){STEP_MULTIPLY, .quantises = true},
                              &factor, NULL) &&
-           (!target || qv_onnx_saturate(reader, result, zero_of(target), target->zero.type));
+           (!target || qv_onnx_saturate(reader, result, zero_of(target), target));
 }
 
 static bool read_operands(struct reader *reader, struct quantised *x, struct quantised *weights)

@@ -114,7 +114,7 @@ bool qv_onnx_integer_pair(struct reader *reader, enum arithmetic kind, struct op
     bool swapped = kind == ARITHMETIC_ADD && a.quantised.stored.size == 1;
     return (kind == ARITHMETIC_ADD ? add : multiply)(reader, swapped ? &b : &a, swapped ? &a : &b,
                                                      target, result) &&
-           qv_onnx_saturate(reader, result, -target->shift, target->quantised.zero.type);
+           qv_onnx_saturate(reader, result, -target->shift, &target->quantised);
 }
 
 /* Stored values and zero points are at most this, and are rounded a few times. */
@@ -145,11 +145,13 @@ bool qv_onnx_float_pair(struct reader *reader, enum arithmetic kind, struct valu
 
 static bool read_bytes(struct reader *reader, size_t k, struct quantised *quantised)
 {
-    return qv_onnx_input(reader, k, &quantised->stored) &&
-           qv_onnx_parameters(reader, k + 1, quantised->stored.type, quantised) &&
-           ((type_byte(quantised->stored.type) && quantised->stored.type == quantised->zero.type &&
-             per_tensor(quantised)) ||
-            refuse(reader, "it takes 8-bit integers, with one scale and zero point each"));
+    if (!qv_onnx_input(reader, k, &quantised->stored) ||
+        !qv_onnx_parameters(reader, k + 1, quantised->stored.type, quantised))
+        return false;
+    qv_onnx_note_stored(reader, quantised);
+    return (type_byte(quantised->stored.type) && quantised->stored.type == quantised->zero.type &&
+            per_tensor(quantised)) ||
+           refuse(reader, "it takes 8-bit integers, with one scale and zero point each");
 }
 
 static bool read_target(struct reader *reader, size_t k, enum type type, struct quantised *target)
@@ -190,7 +192,18 @@ bool qv_onnx_integer_mean(struct reader *reader, const struct quantised *x,
     double factor =
         reader->lowering.ideal ? scale_of(x) / divisor : (float)scale_of(x) / (float)divisor;
     return push(reader, result, STEP_MULTIPLY, factor, 0) &&
-           qv_onnx_saturate(reader, result, zero_of(target), target->zero.type);
+           qv_onnx_saturate(reader, result, zero_of(target), target);
+}
+
+/* The kernel adds in float32, so ties depend on the addends and not only on their total. The
+ * evaluator takes them in the same order, and proofs allow for any. */
+bool qv_onnx_integer_average(struct reader *reader, struct value *value,
+                             const struct operand *target)
+{
+    return qv_onnx_pool(reader, value, POOL_QUANTISED_MEAN) &&
+           push(reader, value, STEP_DIVIDE, scale_of(&target->quantised), 0) &&
+           push(reader, value, STEP_ADD, shifted_zero(target), 0) &&
+           qv_onnx_saturate(reader, value, -target->shift, &target->quantised);
 }
 
 /* QLinearSoftmax multiplies by the whole part of the reciprocal of the scale. */
@@ -200,7 +213,7 @@ bool qv_onnx_integer_softmax(struct reader *reader, struct value *value,
     double factor =
         reader->lowering.ideal ? 1 / scale_of(target) : floorf(1 / (float)scale_of(target));
     return qv_onnx_softmax(reader, value, 0) && push(reader, value, STEP_MULTIPLY, factor, 0) &&
-           qv_onnx_saturate(reader, value, zero_of(target), target->zero.type);
+           qv_onnx_saturate(reader, value, zero_of(target), target);
 }
 
 bool qv_onnx_qlinear_unary(struct reader *reader, struct value *value, int variant)
@@ -216,13 +229,11 @@ bool qv_onnx_qlinear_unary(struct reader *reader, struct value *value, int varia
         return false;
     if (variant == WRAPPED_SOFTMAX)
         return qv_onnx_integer_softmax(reader, value, &target);
-    if (!(variant == WRAPPED_POOL   ? qv_onnx_pool(reader, value, POOL_MEAN)
-          : variant == WRAPPED_LEAK ? qv_onnx_leaky_relu(reader, value, 0)
-                                    : qv_onnx_unary(reader, value, STEP_SIGMOID)))
-        return false;
     if (variant == WRAPPED_POOL)
-        qv_onnx_allow_for_zeros(reader, value, scale_of(&x) + scale_of(&target));
-    return qv_onnx_quantise(reader, value, &target);
+        return qv_onnx_integer_average(reader, value, &(struct operand){target, 0});
+    return (variant == WRAPPED_LEAK ? qv_onnx_leaky_relu(reader, value, 0)
+                                    : qv_onnx_unary(reader, value, STEP_SIGMOID)) &&
+           qv_onnx_quantise(reader, value, &target);
 }
 
 bool qv_onnx_qlinear_concat(struct reader *reader, struct value *value, int variant)

@@ -86,6 +86,11 @@ bool qv_onnx_convolution_parts(struct reader *reader, const struct value *x,
     if (!weight || !qv_onnx_window(reader, &parts->source, &kernel, filters,
                                    &parts->addend.term.window, &parts->result))
         return false;
+    /* The graph adds up the weights anew for each cell at the border. */
+    const struct qv_window *window = &parts->addend.term.window;
+    double border = qv_min(window->x.count, 2.0 * window->x.kernel * window->x.dilation);
+    if (!qv_onnx_spend(&reader->lowering, (double)weights->size * window->y.count * border / 2))
+        return false;
     for (size_t f = 0; f < filters; f++)
         for (size_t c = 0; c < depth; c++)
             for (size_t tap = 0; tap < taps; tap++)

@@ -156,7 +156,8 @@ static bool pool_with(struct reader *reader, struct value *source, const struct 
         return take_maximum(reader, source, window, result);
     if (!type_float(source->type))
         return refuse(reader, "it is supported on floats, not on integer tensors");
-    struct step divide = {STEP_DIVIDE, .a = list_of(1), .fused = true};
+    struct step divide = {STEP_DIVIDE, .a = list_of(1), .quantises = pooling == POOL_QUANTISED_MEAN,
+                          .fused = pooling == POOL_MEAN};
     return (pooling == POOL_SUM || divisors(reader, window, &divide.a)) &&
            window_term(reader, source, window, &addend) &&
            qv_onnx_sum(&reader->lowering, &addend, 1, LAYER_OTHER, result) &&

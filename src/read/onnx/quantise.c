@@ -6,7 +6,7 @@ static bool check_parameters(struct reader *reader, const struct quantised *quan
     const struct value *scale = &quantised->scale;
     if (scale->type != TYPE_FLOAT || !scale->size || scale->shape.rank > 1 ||
         type_float(quantised->zero.type) || !quantised->zero.size ||
-        qv_onnx_int(reader, "block_size", 0))
+        qv_onnx_int(reader, "block_size", 0) || qv_onnx_int(reader, "precision", 0) > TYPE_FLOAT)
         return refuse(reader, "it needs float32 scales and integer zero points, for the whole "
                               "tensor or along one axis");
     for (size_t i = 0; i < scale->size; i++)
@@ -52,10 +52,30 @@ static bool spread(struct reader *reader, struct quantised *quantised, const str
            qv_onnx_along(reader, &quantised->zero, value, axis);
 }
 
+static void note_meaning(struct value *value, const struct quantised *quantised)
+{
+    if (!per_tensor(quantised))
+        return;
+    value->stored_scale = scale_of(quantised);
+    value->stored_zero = zero_of(quantised);
+}
+
+void qv_onnx_note_stored(struct reader *reader, const struct quantised *source)
+{
+    const struct value *stored = &source->stored;
+    struct qv_port *port = &reader->lowering.graph->input;
+    if (stored->data || stored->sum || stored->node || stored->chain.count || !per_tensor(source) ||
+        !qv_type_integer(port->type))
+        return;
+    port->scale = scale_of(source);
+    port->zero = zero_of(source);
+}
+
 static bool round_and_clip(struct reader *reader, struct value *value, const struct value *zero,
-                           enum type type)
+                           const struct quantised *target)
 {
     struct lowering *lowering = &reader->lowering;
+    enum type type = target->zero.type;
     struct qv_range range = qv_onnx_type_range(type);
     struct step clip = {STEP_CLIP, list_of(range.lower), list_of(range.upper), .quantises = true};
     if (!qv_onnx_push(lowering, value, (struct step){STEP_HALF_EVEN, .quantises = true}) ||
@@ -64,13 +84,15 @@ static bool round_and_clip(struct reader *reader, struct value *value, const str
         !qv_onnx_push(lowering, value, clip))
         return false;
     value->type = type;
+    note_meaning(value, target);
     return true;
 }
 
-bool qv_onnx_saturate(struct reader *reader, struct value *value, double zero, enum type type)
+bool qv_onnx_saturate(struct reader *reader, struct value *value, double zero,
+                      const struct quantised *target)
 {
     struct value addend = qv_onnx_scalar(&zero);
-    return round_and_clip(reader, value, &addend, type);
+    return round_and_clip(reader, value, &addend, target);
 }
 
 bool qv_onnx_quantise(struct reader *reader, struct value *value, const struct quantised *target)
@@ -83,7 +105,7 @@ bool qv_onnx_quantise(struct reader *reader, struct value *value, const struct q
            qv_onnx_push_with(&reader->lowering, value,
                              (struct step){STEP_DIVIDE, .quantises = true}, &spread_out.scale,
                              NULL) &&
-           round_and_clip(reader, value, &spread_out.zero, target->zero.type);
+           round_and_clip(reader, value, &spread_out.zero, target);
 }
 
 bool qv_onnx_dequantise(struct reader *reader, const struct quantised *source, struct value *value)
@@ -146,5 +168,7 @@ bool qv_onnx_dequantize_linear(struct reader *reader, struct value *value, int v
         return false;
     source->axis += source->axis < 0 ? (int64_t)value->shape.rank : 0;
     value->origin = source;
+    note_meaning(value, source);
+    qv_onnx_note_stored(reader, source);
     return true;
 }

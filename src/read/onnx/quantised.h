@@ -38,8 +38,12 @@ bool qv_onnx_target_of(struct reader *reader, const Onnx__NodeProto *node,
 bool qv_onnx_quantise(struct reader *reader, struct value *value, const struct quantised *target);
 bool qv_onnx_dequantise(struct reader *reader, const struct quantised *source, struct value *value);
 
-/* Rounds to even, adds `zero` and saturates to a type. */
-bool qv_onnx_saturate(struct reader *reader, struct value *value, double zero, enum type type);
+/* Rounds to even, adds `zero` and saturates to the target's type. */
+bool qv_onnx_saturate(struct reader *reader, struct value *value, double zero,
+                      const struct quantised *target);
+
+/* Records what the integers of the model's input mean, if these are they. */
+void qv_onnx_note_stored(struct reader *reader, const struct quantised *source);
 
 qv_onnx_lowering qv_onnx_quantize_linear, qv_onnx_dequantize_linear;
 
@@ -81,6 +85,9 @@ void qv_onnx_allow_for_zeros(const struct reader *reader, struct value *value, d
 
 bool qv_onnx_integer_mean(struct reader *reader, const struct quantised *x,
                           const struct quantised *target, struct value *result);
+/* QLinearAveragePool, on a value that has been dequantised. */
+bool qv_onnx_integer_average(struct reader *reader, struct value *value,
+                             const struct operand *target);
 bool qv_onnx_integer_softmax(struct reader *reader, struct value *value,
                              const struct quantised *target);
 

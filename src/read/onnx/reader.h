@@ -125,10 +125,11 @@ typedef bool qv_onnx_lowering(struct reader *reader, struct value *value, int va
 
 /* elementwise.c */
 enum arithmetic { ARITHMETIC_ADD, ARITHMETIC_SUBTRACT, ARITHMETIC_MULTIPLY, ARITHMETIC_DIVIDE };
+enum comparison { COMPARE_AT_LEAST, COMPARE_ABOVE, COMPARE_AT_MOST, COMPARE_BELOW };
 enum extreme { EXTREME_MAX, EXTREME_MIN };
-qv_onnx_lowering qv_onnx_arithmetic, qv_onnx_extreme, qv_onnx_unary, qv_onnx_negate, qv_onnx_abs,
-    qv_onnx_relu, qv_onnx_leaky_relu, qv_onnx_clip, qv_onnx_batch_norm, qv_onnx_cast,
-    qv_onnx_softmax;
+qv_onnx_lowering qv_onnx_arithmetic, qv_onnx_extreme, qv_onnx_compare, qv_onnx_unary,
+    qv_onnx_negate, qv_onnx_abs, qv_onnx_relu, qv_onnx_leaky_relu, qv_onnx_clip, qv_onnx_batch_norm,
+    qv_onnx_cast, qv_onnx_softmax;
 
 /* Makes `a` the result. `b` is used up, and is a constant afterwards if either was. */
 bool qv_onnx_combine(struct reader *reader, struct value *a, struct value *b, enum arithmetic kind);
@@ -180,7 +181,8 @@ qv_onnx_lowering qv_onnx_matmul, qv_onnx_gemm, qv_onnx_convolution;
 bool qv_onnx_window(struct reader *reader, struct value *image, const struct integers *kernel,
                     size_t filters, struct qv_window *window, struct value *result);
 
-enum pooling { POOL_MAX, POOL_MEAN, POOL_SUM };
+/* QLinearAveragePool is known to add first and then divide; a float kernel may do otherwise. */
+enum pooling { POOL_MAX, POOL_MEAN, POOL_QUANTISED_MEAN, POOL_SUM };
 qv_onnx_lowering qv_onnx_pool, qv_onnx_global_pool, qv_onnx_reduce;
 
 /* Sums each channel of an image [1, channels, ...] in 32 bits, less a zero point. */

@@ -233,6 +233,22 @@ static bool inexact_integers(const struct lowering *lowering, const struct value
     return node->integer && lowering->single && qv_range_magnitude(node->range) > 0x1p24;
 }
 
+/* Makes an integer sum of linear steps on an integer node, if all of them are exact. */
+static bool shift_integers(struct lowering *lowering, struct value *value, size_t linear,
+                           bool *done)
+{
+    struct value trial = *value;
+    if (!qv_onnx_identity_sum(lowering, &trial, 0))
+        return false;
+    trial.chain = value->chain;
+    if (!qv_onnx_absorb(lowering, &trial, true))
+        return false;
+    *done = trial.chain.count + linear == value->chain.count;
+    if (*done)
+        *value = trial;
+    return !*done || qv_onnx_commit(lowering, value);
+}
+
 /* Makes one node of the first steps on a node, none of which rounds to whole numbers. */
 static bool advance_node(struct lowering *lowering, struct value *value)
 {
@@ -243,11 +259,14 @@ static bool advance_node(struct lowering *lowering, struct value *value)
     bool integer = lowering->graph->nodes[value->node].integer;
     if (next && step_curved(next) && definite)
         return add_curve(lowering, value, linear + 1);
-    if (next && integer && linear == settled_steps(lowering, value)) {
-        bool done = false;
-        if (!clip_node(lowering, value, linear, &done) || done)
-            return done && !lowering->error->fault;
-    }
+    bool settled = linear == settled_steps(lowering, value);
+    bool done = false;
+    if (integer && settled && next && !clip_node(lowering, value, linear, &done))
+        return false;
+    if (integer && !settled && definite && !shift_integers(lowering, value, linear, &done))
+        return false;
+    if (done)
+        return true;
     if (linear || inexact_integers(lowering, value))
         return fold_and_commit(lowering, value, linear);
     if (integer && next->operation == STEP_CLIP && !keeps_whole(next))

@@ -228,6 +228,11 @@ bool qv_onnx_staircase(struct lowering *lowering, struct value *value, size_t co
         return qv_fail(lowering->error, "%zu tables need too much memory", period);
     *certain = true;
     for (size_t i = 0; *certain && i < period; i++) {
+        if (i && pick(&unit, i) == stairs.unit && qv_onnx_chain_alike(&stairs.chain, i, i - 1)) {
+            tables[i] = tables[i - 1];
+            shift[i] = shift[i - 1];
+            continue;
+        }
         stairs.element = i;
         stairs.unit = pick(&unit, i);
         if (!find_table(lowering, &stairs, &tables[i], &shift[i])) {

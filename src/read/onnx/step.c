@@ -54,6 +54,10 @@ static inline double compute(const struct step *step, double x, double a, double
         return sign_of(x);
     case STEP_BIPOLAR:
         return x >= 0 ? 1 : -1;
+    case STEP_REACHES:
+        return x >= a;
+    case STEP_EXCEEDS:
+        return x > a;
     case STEP_THRESHOLDS:
         return count_thresholds(step, x, (size_t)a);
     case STEP_FLOOR:
@@ -80,9 +84,11 @@ double qv_onnx_step_apply(const struct step *step, double x, double a, double b,
 
 double qv_onnx_chain_apply(const struct chain *chain, size_t element, double x)
 {
-    for (const struct step *step = chain->steps; step < chain->steps + chain->count; step++)
+    for (size_t k = 0; k < chain->count; k++) {
+        const struct step *step = &chain->steps[k];
         x = qv_onnx_step_apply(step, x, pick(&step->a, element), pick(&step->b, element),
                                chain->single);
+    }
     return x;
 }
 
@@ -99,7 +105,8 @@ static double doubt_about(const struct step *step, size_t element, double x)
 struct qv_range qv_onnx_chain_enclose(const struct chain *chain, size_t element,
                                       struct qv_range range)
 {
-    for (const struct step *step = chain->steps; step < chain->steps + chain->count; step++) {
+    for (size_t k = 0; k < chain->count; k++) {
+        const struct step *step = &chain->steps[k];
         double a = pick(&step->a, element);
         double b = pick(&step->b, element);
         double first = qv_onnx_step_apply(step, range.lower, a, b, chain->single);
@@ -108,6 +115,17 @@ struct qv_range qv_onnx_chain_enclose(const struct chain *chain, size_t element,
         range = (struct qv_range){qv_min(first, last) - doubt, qv_max(first, last) + doubt};
     }
     return range;
+}
+
+bool qv_onnx_chain_alike(const struct chain *chain, size_t i, size_t j)
+{
+    for (size_t k = 0; k < chain->count; k++) {
+        const struct step *step = &chain->steps[k];
+        if (pick(&step->a, i) != pick(&step->a, j) || pick(&step->b, i) != pick(&step->b, j) ||
+            pick(&step->c, i) != pick(&step->c, j))
+            return false;
+    }
+    return true;
 }
 
 size_t qv_onnx_list_period(const struct list *list, size_t period)
@@ -123,7 +141,8 @@ size_t qv_onnx_list_period(const struct list *list, size_t period)
 
 size_t qv_onnx_chain_period(const struct chain *chain, size_t period)
 {
-    for (const struct step *step = chain->steps; step < chain->steps + chain->count; step++) {
+    for (size_t k = 0; k < chain->count; k++) {
+        const struct step *step = &chain->steps[k];
         period = qv_onnx_list_period(&step->a, period);
         period = qv_onnx_list_period(&step->b, period);
         period = qv_onnx_list_period(&step->c, period);
@@ -133,7 +152,8 @@ size_t qv_onnx_chain_period(const struct chain *chain, size_t period)
 
 struct line qv_onnx_chain_line(const struct chain *chain, size_t element, struct line line)
 {
-    for (const struct step *step = chain->steps; step < chain->steps + chain->count; step++) {
+    for (size_t k = 0; k < chain->count; k++) {
+        const struct step *step = &chain->steps[k];
         if (!step_linear(step))
             continue;
         double a = pick(&step->a, element);

@@ -35,6 +35,8 @@ enum operation {
     STEP_TANH,       /* likewise */
     STEP_SIGN,       /* 0 at 0; from here on, results are whole */
     STEP_BIPOLAR,    /* 1 at 0 */
+    STEP_REACHES,    /* 1 if x >= a, else 0 */
+    STEP_EXCEEDS,    /* 1 if x > a, else 0 */
     STEP_THRESHOLDS, /* how many of row a of `thresholds` x reaches */
     STEP_FLOOR,
     STEP_CEIL,
@@ -87,7 +89,8 @@ static inline struct chain chain_head(struct chain chain, size_t count)
 
 static inline struct chain chain_tail(struct chain chain, size_t first)
 {
-    return (struct chain){chain.steps + first, chain.count - first, chain.single};
+    return (struct chain){first ? chain.steps + first : chain.steps, chain.count - first,
+                          chain.single};
 }
 
 /* One step with its constants picked. */
@@ -98,6 +101,9 @@ double qv_onnx_chain_apply(const struct chain *chain, size_t element, double x);
 /* Covers what a monotone chain makes of a range, however the runtime computes each step. */
 struct qv_range qv_onnx_chain_enclose(const struct chain *chain, size_t element,
                                       struct qv_range range);
+
+/* Whether two elements meet the same constants. */
+bool qv_onnx_chain_alike(const struct chain *chain, size_t i, size_t j);
 
 /* The least common multiple of `period` and the periods of the chain's constants. */
 size_t qv_onnx_chain_period(const struct chain *chain, size_t period);

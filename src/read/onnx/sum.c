@@ -183,6 +183,7 @@ static void start_from(struct value *value, struct sum *sum)
     value->chain.count = 0;
     value->data = NULL;
     value->origin = NULL;
+    value->stored_scale = value->stored_zero = 0;
 }
 
 static bool scaled(const struct value *value)
@@ -341,18 +342,23 @@ bool qv_onnx_absorb(struct lowering *lowering, struct value *value, bool refine)
     return true;
 }
 
+bool qv_onnx_identity_sum(struct lowering *lowering, struct value *value, double zero)
+{
+    double *one = qv_onnx_keep(lowering, 1);
+    if (!one)
+        return false;
+    *one = 1;
+    struct addend addend = {value, qv_term_each(0, value->size, 1, one)};
+    addend.term.zero = zero;
+    return qv_onnx_integer_sum(lowering, &addend, 1, 0, value);
+}
+
 /* A real sum takes no zero point, so an integer node removes it first. */
 static bool remove_zero(struct lowering *lowering, struct qv_term *term)
 {
     struct value shifted = {.size = lowering->graph->nodes[term->source].size,
                             .node = term->source};
-    double *one = qv_onnx_keep(lowering, 1);
-    if (!one)
-        return false;
-    *one = 1;
-    struct addend addend = {&shifted, qv_term_each(0, shifted.size, 1, one)};
-    addend.term.zero = term->zero;
-    if (!qv_onnx_integer_sum(lowering, &addend, 1, 0, &shifted) ||
+    if (!qv_onnx_identity_sum(lowering, &shifted, term->zero) ||
         !qv_onnx_commit(lowering, &shifted))
         return false;
     term->source = shifted.node;

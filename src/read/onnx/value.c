@@ -8,7 +8,7 @@ void qv_onnx_allow(struct lowering *lowering, size_t bytes)
 {
     size_t *limits[] = {&lowering->scratch->limit, &lowering->graph->arena.limit};
     for (size_t k = 0; k < QV_COUNT(limits); k++)
-        *limits[k] = (size_t)qv_min((double)*limits[k] + 256 * (double)bytes,
+        *limits[k] = (size_t)qv_min((double)*limits[k] + 128 * (double)bytes,
                                     (double)(QV_MOST_GRAPH_BYTES << (1 - k)));
     lowering->effort += 1024 * (double)bytes;
 }
@@ -264,6 +264,7 @@ static bool may_fuse(const struct lowering *lowering, const struct value *value,
 bool qv_onnx_push(struct lowering *lowering, struct value *value, struct step step)
 {
     value->origin = NULL;
+    value->stored_scale = value->stored_zero = 0;
     if (does_nothing(&step))
         return true;
     if (value->data)

@@ -10,7 +10,7 @@
 #include "read/model.h"
 #include "read/onnx/step.h"
 
-enum { MOST_ACTIVATION_ELEMENTS = 1 << 22, MOST_STEPS = 64 };
+enum { MOST_ACTIVATION_ELEMENTS = 1 << 21, MOST_STEPS = 64 };
 
 struct Onnx__NodeProto;
 
@@ -72,7 +72,8 @@ struct value {
     const uint32_t *index; /* element i is element index[i] of the node; NULL if that is i */
     size_t softmax;        /* the width of a softmax between the node and the chain, or 0 */
 
-    const struct quantised *origin; /* if this is the result of DequantizeLinear */
+    double stored_scale, stored_zero; /* of the quantiser that it has just met, or a scale of 0 */
+    const struct quantised *origin;   /* if this is the result of DequantizeLinear */
 };
 
 /* Stored integers with the scale and zero point that say what they mean. */
@@ -185,6 +186,9 @@ bool qv_onnx_sum(struct lowering *lowering, const struct addend *addends, size_t
 /* The same in integers that the device holds in `bits` bits, or that cannot overflow. */
 bool qv_onnx_integer_sum(struct lowering *lowering, const struct addend *addends, size_t count,
                          int bits, struct value *result);
+
+/* Starts a sum that is the value's integer node less `zero`. It forgets the chain. */
+bool qv_onnx_identity_sum(struct lowering *lowering, struct value *value, double zero);
 
 bool qv_onnx_add_bias(struct lowering *lowering, struct sum *sum, const struct list *bias);
 double qv_onnx_row_length(const struct sum *sum);
