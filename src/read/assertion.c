@@ -194,22 +194,22 @@ static bool parse_condition(struct parser *parser, bool negated, struct qv_formu
 
 static bool parse_all(struct parser *parser, bool negated, struct qv_formula *parent)
 {
-    struct qv_formula *group = qv_formula_group(&parser->builder, !negated);
+    struct qv_formula *joined = qv_formula_group(&parser->builder, !negated);
     do {
-        if (!group || !parse_condition(parser, negated, group))
+        if (!joined || !parse_condition(parser, negated, joined))
             return false;
     } while (accept(parser, "and") || accept(parser, "&&"));
-    return qv_formula_add(parent, group);
+    return qv_formula_add(parent, joined);
 }
 
 static bool parse_any(struct parser *parser, bool negated, struct qv_formula *parent)
 {
-    struct qv_formula *group = qv_formula_group(&parser->builder, negated);
+    struct qv_formula *joined = qv_formula_group(&parser->builder, negated);
     do {
-        if (!group || !parse_all(parser, negated, group))
+        if (!joined || !parse_all(parser, negated, joined))
             return false;
     } while (accept(parser, "or") || accept(parser, "||"));
-    return qv_formula_add(parent, group);
+    return qv_formula_add(parent, joined);
 }
 
 static bool parse_text(struct parser *parser, const char *text, struct qv_formula *broken)

@@ -36,7 +36,7 @@ static size_t find_named(const struct qv_csv_table *table, const char *words, bo
 static bool is_index(const struct qv_csv_table *table, size_t column)
 {
     return table->header && ((column == 0 && !table->columns[0].name.length) ||
-                             is_named(table, column, "index|id|idx|row|unnamed: 0"));
+                             is_named(table, column, "index|id|idx|row|timestamp|unnamed: 0"));
 }
 
 static void take_label(struct columns *columns, size_t label)
@@ -66,7 +66,7 @@ static bool take_chosen_label(const struct qv_csv_table *table, const char *choi
 }
 
 /* `size` is the number of values in a sample. A column named y is a label only if it is one too
- * many and has no z beside it. */
+ * many and is not a coordinate. */
 static bool find_columns(struct qv_csv_table *table, const char *choice, size_t size,
                          struct columns *columns, struct qv_error *error)
 {
@@ -80,7 +80,8 @@ static bool find_columns(struct qv_csv_table *table, const char *choice, size_t 
     if (choice)
         return take_chosen_label(table, choice, columns, error);
     size_t label = find_named(table, QV_LABEL_WORDS, true);
-    if (label == NO_COLUMN && columns->count > size && find_named(table, "z", true) == NO_COLUMN)
+    bool coordinates = size > 1 && find_named(table, "x|z", true) != NO_COLUMN;
+    if (label == NO_COLUMN && columns->count > size && !coordinates)
         label = find_named(table, "y", true);
     take_label(columns, label);
     return true;
@@ -300,13 +301,11 @@ static bool read_labels(struct qv_csv_table *table, const char *choice, size_t c
     columns.count = 0;
     if (!read_rows(table, &columns, &no_values, labels, error))
         return false;
-    /* One row too many, and the first is the header that pandas gives an unnamed column. */
-    if (table->counting_line && labels->array.shape.axis[0] == count + 1) {
-        char *data = labels->array.data;
-        labels->array.shape.axis[0] = count;
-        memmove(data, data + qv_type_size(labels->array.type), qv_array_bytes(&labels->array));
-    }
-    return true;
+    return !table->counting_line || labels->array.shape.axis[0] != count + 1 ||
+           qv_fail(error,
+                   "has %zu labels for %zu samples; if the 0 on line %zu is a header, as pandas "
+                   "writes one, remove it",
+                   count + 1, count, table->counting_line);
 }
 
 bool qv_csv_labels(struct qv_bytes text, const char *choice, size_t count, const char **names,

@@ -159,19 +159,19 @@ static bool parse_formula(struct parser *parser, bool negated, struct qv_formula
 
 static bool parse_group(struct parser *parser, bool all, bool negated, struct qv_formula *parent)
 {
-    struct qv_formula *group = qv_formula_group(&parser->builder, all != negated);
+    struct qv_formula *joined = qv_formula_group(&parser->builder, all != negated);
     do {
-        if (!group || !parse_formula(parser, negated, group))
+        if (!joined || !parse_formula(parser, negated, joined))
             return false;
     } while (!at_token(parser, ")"));
-    return qv_formula_add(parent, group);
+    return qv_formula_add(parent, joined);
 }
 
 static bool parse_implication(struct parser *parser, bool negated, struct qv_formula *parent)
 {
-    struct qv_formula *group = qv_formula_group(&parser->builder, negated);
-    return group && parse_formula(parser, !negated, group) &&
-           parse_formula(parser, negated, group) && qv_formula_add(parent, group);
+    struct qv_formula *joined = qv_formula_group(&parser->builder, negated);
+    return joined && parse_formula(parser, !negated, joined) &&
+           parse_formula(parser, negated, joined) && qv_formula_add(parent, joined);
 }
 
 static bool parse_application(struct parser *parser, bool negated, struct qv_formula *parent)

@@ -49,6 +49,7 @@ Test(csv, dialects_give_the_clean_values)
         "# 9,9,9\n1.5,-2,300.25\n# 9,9,9\n0.125,5,-6.5\n",
         ",0,1,2\n0,1.5,-2,300.25\n1,0.125,5,-6.5\n",
         "0,1,2\n1.5,-2.0,300.25\n0.125,5.0,-6.5\n",
+        "timestamp,x,y,z\n0,1.5,-2,300.25\n16,0.125,5,-6.5\n",
         "file,id,a,b,c\nx.wav,7,1.5,-2,300.25\ny.wav,9,0.125,5,-6.5\n",
         "x,y,z\n1.5,\xe2\x88\x92"
         "2,300.25\n0.125,5,-6.5\n",
@@ -100,6 +101,7 @@ Test(csv, what_is_ambiguous_or_damaged_is_named)
     expect_refused("1.200;5\n7;8\n", 2, "\"1.200\" is ambiguous");
     expect_refused("1.234;5,5\n7;8\n", 2, "the decimal mark is ambiguous");
     expect_refused("1,5,2,5\n3,5,4,5\n", 2, "if some commas are decimal marks");
+    expect_refused("time,x,y\n0.5,1,2\n", 2, "ambiguous which column is the label");
     expect_refused("-3,5\n2,25\n", 1, "ambiguous");
     expect_refused("a,b,label\n1,2,0\n", 3, "2 values in a row besides its label");
     expect_refused("1,2,3\n4,5\n7,8,9\n", 3, "line 2, column 3: the value is missing");

@@ -221,7 +221,7 @@ Test(samples, labels_come_in_every_form)
     expect_label_file(SAMPLES "splits.npz:y_train", NULL, "31");
     expect_label_file(SAMPLES "labelled.csv", NULL, "20");
     const char *texts[] = {"2\n0\n1\n",           "2,0,1",
-                           "y\n2.0\n0.0\n1.0\n",  "0\n2\n0\n1\n",
+                           "y\n2.0\n0.0\n1.0\n",  "2\r\n\r\n0\r\n1\r\n",
                            ",0\n0,2\n1,0\n2,1\n", "id;class\n7;2\n8;0\n9;1\n",
                            "a,2\nb,0\nc,1\n",     "0 0 1\n1 0 0\n0 1 0\n"};
     for (size_t k = 0; k < QV_COUNT(texts); k++) {
@@ -229,6 +229,7 @@ Test(samples, labels_come_in_every_form)
         expect_label_file("labels.csv", NULL, "201");
     }
     expect_labels_refused("1\n2\n3\n", 2, NULL, "has 3 labels for 2 samples");
+    expect_labels_refused("0\n2\n3\n", 2, NULL, "if the 0 on line 1 is a header");
     expect_labels_refused("1\n-1\n", 2, NULL, "label 1 is -1");
     expect_labels_refused("1\n0.5\n", 2, NULL, "label 1 is 0.5");
     expect_labels_refused("1,0\n1,1\n", 2, NULL, "row 1 has 2 values and is not one-hot");
