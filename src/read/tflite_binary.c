@@ -49,8 +49,6 @@ static bool read_operand(struct tflite_reader *reader, const struct tflite_op *o
 static bool read_operands(struct tflite_reader *reader, const struct tflite_op *op,
                           struct operand *operands)
 {
-    if (op->input_count != 2)
-        return qv_fail(reader->error, "it has %zu operands", op->input_count);
     if (!broadcast_shapes(reader, op))
         return false;
     for (size_t k = 0; k < 2; k++) {
@@ -142,10 +140,10 @@ static bool add_operand(struct tflite_reader *reader, const struct tflite_op *op
 /* TFLite has a kernel of its own for these, which only hand-made models ask for. */
 static bool asks_for_shifts(const struct tflite_op *op)
 {
-    const struct tflite_tensor *tensors[] = {op->inputs[0], op->inputs[1], op->outputs[0]};
-    for (size_t k = 0; k < QV_COUNT(tensors); k++) {
-        double power = log2((double)tensors[k]->scale);
-        if (tensors[k]->type != TFLITE_INT16 || fabs(power - round(power)) > 2e-3)
+    const double scales[] = {op->inputs[0]->scale, op->inputs[1]->scale, op->outputs[0]->scale};
+    for (size_t k = 0; k < QV_COUNT(scales); k++) {
+        double power = log2(scales[k]);
+        if (op->outputs[0]->type != TFLITE_INT16 || fabs(power - round(power)) > 2e-3)
             return false;
     }
     return qv_flat_integer(op->options, BINARY_POWERS_OF_TWO, 1, 1);

@@ -98,6 +98,7 @@ enum tflite_trait {
     TFLITE_SEPARATES = 1 << 6, /* has any number of results */
     TFLITE_SCORING = 1 << 7,   /* is a softmax */
     TFLITE_NOT_MICRO = 1 << 8, /* TFLite Micro has no kernel for it */
+    TFLITE_JOINS = 1 << 9,     /* has any number of operands */
 };
 
 struct tflite_operator {

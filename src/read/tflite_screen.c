@@ -118,6 +118,8 @@ static bool check_form(struct tflite_reader *reader, const struct tflite_op *op,
     for (size_t k = 0; k < known->operands; k++)
         if (k >= op->input_count || !op->inputs[k])
             return qv_fail(reader->error, "operand %zu is missing", k);
+    if (op->input_count > known->operands && !(known->traits & (TFLITE_WEIGHTED | TFLITE_JOINS)))
+        return qv_fail(reader->error, "it has %zu operands", op->input_count);
     if (op->output_count < 1 || (op->output_count > 1 && !(known->traits & TFLITE_SEPARATES)))
         return qv_fail(reader->error, "it has %zu results", op->output_count);
     if (op->options.at && known->options_type && op->options_type != known->options_type)

@@ -43,6 +43,7 @@ Test(tflite_refusals, inconsistent_models_name_the_cause)
 {
     expect_refusal(DATA "refused_cycle.tflite", QV_TFLITE_MICRO, "'t2', which has no value yet");
     expect_refusal(DATA "refused_zero_scale.tflite", QV_TFLITE_MICRO, "needs a positive scale");
+    expect_refusal(DATA "refused_extra_operand.tflite", QV_TFLITE_MICRO, "it has 2 operands");
     expect_refusal(DATA "refused_wrong_shape.tflite", QV_TFLITE_MICRO,
                    "shape (1, 4), and the file says (1, 5)");
 }
