@@ -16,7 +16,7 @@ struct qv_addend {
 };
 
 /* Every operation on a weight passes through here. */
-static bool account(struct qv_linear *linear, const mpq_t weight, struct qv_error *error)
+static bool account(struct qv_linear *linear, mpq_srcptr weight, struct qv_error *error)
 {
     size_t limbs = mpz_size(mpq_numref(weight)) + mpz_size(mpq_denref(weight));
     if (limbs * GMP_NUMB_BITS > MOST_BITS)
@@ -102,7 +102,7 @@ static bool is_constant(const struct qv_linear *linear, struct qv_run run)
     return true;
 }
 
-static bool scale(struct qv_linear *linear, size_t from, const mpq_t factor, struct qv_error *error)
+static bool scale(struct qv_linear *linear, size_t from, mpq_srcptr factor, struct qv_error *error)
 {
     for (size_t k = from; k < linear->count; k++) {
         mpq_mul(linear->addends[k].weight, linear->addends[k].weight, factor);
@@ -148,7 +148,7 @@ bool qv_linear_multiply(struct qv_linear *linear, size_t left, size_t right, boo
 }
 
 /* Rounds down. Beyond the doubles the result is infinite. */
-static struct qv_edge edge_of(const mpq_t value)
+static struct qv_edge edge_of(mpq_srcptr value)
 {
     struct qv_edge edge = {mpq_get_d(value), 0};
     mpq_t rest;
