@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/output.h"
 #include "cli/print.h"
+#include "sat/sat.h"
 #include "verify/decide.h"
 
 #include <string.h>
@@ -14,6 +15,7 @@ static const struct format {
 } formats[] = {
     {".mps", qv_mip_write_mps},
     {".lp", qv_mip_write_lp},
+    {".cnf", qv_sat_export},
 };
 
 static const struct format *choose_format(const char *path, struct qv_error *error)

@@ -58,9 +58,9 @@ static void solve(CCaDiCaL *solver, struct qv_circuit *circuit)
 {
     struct qv_query *query = circuit->query;
     struct qv_encoder encoder;
-    int32_t *values = QV_NEW(&circuit->arena, int32_t, circuit->input_count);
+    int32_t *values = QV_NEW(&circuit->arena, int32_t, circuit->variable_count);
     size_t count = 0;
-    size_t *goals = qv_circuit_rank_goals(circuit, &count);
+    size_t *goals = values ? qv_circuit_rank_goals(circuit, values, &count) : NULL;
     if (!qv_encoder_init(&encoder, circuit, add_literal, solver))
         return;
     for (int conflicts = 1000; count; conflicts += conflicts < 1 << 28 ? conflicts : 0) {

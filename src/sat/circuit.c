@@ -54,6 +54,14 @@ void qv_circuit_evaluate_best(const struct qv_circuit *circuit, int32_t *values)
         values[v] = qv_sum_value(qv_circuit_sum(circuit, v), values) >= circuit->variables[v].least;
 }
 
+double qv_circuit_distance(const struct qv_circuit *circuit, size_t goal, const int32_t *values)
+{
+    uint32_t gate = circuit->goal_gate[goal];
+    const struct qv_sum *sum = qv_circuit_sum(circuit, gate);
+    double value = qv_sum_value(sum, values);
+    return (circuit->variables[gate].least - value) / qv_max(sum->upper - value, 1);
+}
+
 struct ranked {
     double distance;
     size_t goal;
@@ -68,24 +76,18 @@ static int by_distance(const void *a, const void *b)
     return (p->goal > q->goal) - (p->goal < q->goal);
 }
 
-size_t *qv_circuit_rank_goals(struct qv_circuit *circuit, size_t *count)
+size_t *qv_circuit_rank_goals(struct qv_circuit *circuit, int32_t *values, size_t *count)
 {
     size_t total = circuit->query->goal_count;
-    int32_t *values = QV_NEW(&circuit->arena, int32_t, circuit->variable_count);
     struct ranked *ranked = QV_NEW(&circuit->arena, struct ranked, total);
     size_t *goals = QV_NEW(&circuit->arena, size_t, total);
     *count = 0;
-    if (!values || !ranked || !goals)
+    if (!ranked || !goals)
         return NULL;
     qv_circuit_evaluate_best(circuit, values);
-    for (size_t g = 0; g < total; g++) {
-        if (!qv_circuit_open(circuit, g))
-            continue;
-        const struct qv_sum *sum = qv_circuit_sum(circuit, circuit->goal_gate[g]);
-        double value = qv_sum_value(sum, values);
-        double needed = circuit->variables[circuit->goal_gate[g]].least - value;
-        ranked[(*count)++] = (struct ranked){needed / (sum->upper - value + 1), g};
-    }
+    for (size_t g = 0; g < total; g++)
+        if (qv_circuit_open(circuit, g))
+            ranked[(*count)++] = (struct ranked){qv_circuit_distance(circuit, g, values), g};
     qsort(ranked, *count, sizeof *ranked, by_distance);
     for (size_t k = 0; k < *count; k++)
         goals[k] = ranked[k].goal;

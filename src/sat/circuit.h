@@ -72,9 +72,12 @@ bool qv_circuit_offer_solution(const struct qv_circuit *circuit, const int32_t *
 /* The value of every variable at the query's best input so far. */
 void qv_circuit_evaluate_best(const struct qv_circuit *circuit, int32_t *values);
 
-/* The open goals, those first whose sum is nearest to its threshold at the best input so far.
- * NULL, with a count of 0, if the circuit's arena runs out. */
-size_t *qv_circuit_rank_goals(struct qv_circuit *circuit, size_t *count);
+/* What a goal's sum must gain from `values` on, as a share of all that it can gain. */
+double qv_circuit_distance(const struct qv_circuit *circuit, size_t goal, const int32_t *values);
+
+/* The open goals by their distance from the best input, whose values it writes. NULL, with a count
+ * of 0, if the circuit's arena runs out. */
+size_t *qv_circuit_rank_goals(struct qv_circuit *circuit, int32_t *values, size_t *count);
 
 static inline int32_t qv_sum_value(const struct qv_sum *sum, const int32_t *values)
 {

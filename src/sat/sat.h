@@ -9,6 +9,15 @@
 /* The engine `sat`: clauses for CaDiCaL. */
 void qv_sat_run(struct qv_query *query);
 
+/* The engine `learn`: the native search, which counts in place of adding clauses for sums. */
+void qv_learn_run(struct qv_query *query);
+
+/* Whether the hidden neurons are signs or staircases of up to 2 bits. */
+bool qv_binary_suits(const struct qv_query *query);
+
+/* The engine `binary`: attacks made for such neurons, in turns with the native search. */
+void qv_binary_run(struct qv_query *query);
+
 /* Writes the same clauses as DIMACS, satisfiable exactly if some goal can be reached. */
 bool qv_sat_export(struct qv_query *query, FILE *file, struct qv_error *error);
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "bound/deeppoly.h"
 #include "mip/mip.h"
+#include "sat/sat.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -15,6 +16,9 @@ static const struct qv_engine engines[] = {
     {"attack", qv_attack_run, 1, QV_TRUST_SOUND, "gradient and local search for a counterexample"},
     {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
+    {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
+    {"learn", qv_learn_run, 1, QV_TRUST_SOUND, "clause learning that counts sums natively"},
+    {"binary", qv_binary_run, 1, QV_TRUST_SOUND, "attacks for sign neurons, in turns with learn"},
 };
 
 size_t qv_engine_count(void)
