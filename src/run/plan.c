@@ -222,7 +222,7 @@ static enum qv_type input_type(const struct qv_plan *plan)
 /* Enough rows that dense layers reuse their weights, and few enough to stay in the second cache. */
 static size_t tile_rows(const struct qv_graph *graph)
 {
-    enum { ELEMENTS = 1 << 19, MOST_ROWS = 2 * QV_CELL_GRAIN, TINY = 1 << 15 };
+    enum { ELEMENTS = 1 << 20, MOST_ROWS = 2 * QV_CELL_GRAIN, TINY = 1 << 15 };
     size_t rows = ELEMENTS / graph->elements;
     if (rows < MOST_ROWS)
         return rows >= QV_CELL_GRAIN ? QV_CELL_GRAIN : rows ? rows : 1;

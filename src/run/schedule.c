@@ -1,7 +1,7 @@
 /* Fusing steps into stages, and running them. */
 #include "run/plan.h"
 
-enum { CHUNK = 1 << 12, MOST_FUSED_GRAIN = 1 << 14 }; /* elements */
+enum { CHUNK = 6144, MOST_FUSED_GRAIN = 1 << 14 }; /* elements */
 
 static bool joins(const struct qv_stage *stage, const struct qv_step *step)
 {
