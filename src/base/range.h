@@ -29,6 +29,12 @@ static inline double qv_clamp(double value, double lower, double upper)
     return qv_min(qv_max(value, lower), upper);
 }
 
+/* Rising order, for qsort. */
+static inline int qv_compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
 /* Below, or above, every real number that rounds to the finite `value`. */
 static inline double qv_below(double value)
 {

@@ -34,7 +34,7 @@ struct qv_command {
 };
 
 qv_command_function qv_command_verify, qv_command_radius, qv_command_run, qv_command_inspect,
-    qv_command_convert, qv_command_export;
+    qv_command_convert, qv_command_export, qv_command_ablate;
 
 /* With a command, that one's options; otherwise every command and option. */
 void qv_help_print(const struct qv_command *commands, size_t count, const struct qv_command *only);

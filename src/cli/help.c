@@ -13,6 +13,7 @@ static const struct {
     {QV_GROUP_SAMPLES, "The samples"},
     {QV_GROUP_QUESTION | QV_GROUP_VNNLIB, "The question"},
     {QV_GROUP_SEARCH | QV_GROUP_JOBS, "The search"},
+    {QV_GROUP_ABLATION, "The ablation"},
     {~0U, "The answer"},
 };
 

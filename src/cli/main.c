@@ -28,6 +28,8 @@ static const struct qv_command commands[] = {
     {"export", qv_command_export, 1,
      NETWORK | QV_GROUP_QUESTION | QV_GROUP_VNNLIB | QV_GROUP_SEARCH | QV_GROUP_OUTPUT,
      "export MODEL --output F", "one query as a file for another solver"},
+    {"ablate", qv_command_ablate, 1, QUERIES | QV_GROUP_VNNLIB | QV_GROUP_ABLATION, "ablate MODEL",
+     "the same queries under several settings, side by side"},
 };
 
 static volatile sig_atomic_t interruption;

@@ -18,6 +18,7 @@ enum qv_group {
     QV_GROUP_JSON = 1 << 6,
     QV_GROUP_EVIDENCE = 1 << 7,
     QV_GROUP_OUTPUT = 1 << 8,
+    QV_GROUP_ABLATION = 1 << 9,
 };
 
 enum qv_option_kind {
@@ -58,6 +59,10 @@ enum qv_option_kind {
       "the least trust that counts as verified; sound, or solver with --engine mip")               \
     X(timeout, SEARCH, SECONDS, "S", "60", "seconds for each query")                               \
     X(seed, SEARCH, WHOLE, "N", "0", "the same seed gives the same verdicts, time-outs aside")     \
+    X(vary, ABLATION, REPEATED, "NAME=A/B/C", NULL,                                                \
+      "an option's values to compare; cuts=none/root/tree if none is given")                       \
+    X(csv, ABLATION, TEXT, "F", NULL, "write a row for each setting")                              \
+    X(svg, ABLATION, TEXT, "F", NULL, "write a cactus plot")                                       \
     X(jobs, JOBS, WHOLE, "N", NULL, "cores to use; all by default")                                \
     X(json, JSON, TEXT, "F", NULL, "write JSON Lines; - for standard output")                      \
     X(counterexamples, EVIDENCE, TEXT, "DIR", NULL, "write each as .npy, and images as PNG too")   \

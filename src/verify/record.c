@@ -40,6 +40,11 @@ static json_t *with(json_t *object, const char *key, json_t *value)
     return NULL;
 }
 
+json_t *qv_record_with(json_t *record, const char *key, json_t *value)
+{
+    return with(record, key, value);
+}
+
 static json_t *append(json_t *array, json_t *value)
 {
     if (json_array_append_new(array, value) == 0)

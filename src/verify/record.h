@@ -26,6 +26,9 @@ json_t *qv_record_text(const char *text);
 
 json_t *qv_record_range(struct qv_range range);
 
+/* Adds a field. Uses up the value, and on failure the record too. */
+json_t *qv_record_with(json_t *record, const char *key, json_t *value);
+
 /* Uses up a record, which may be NULL, and gives its line without the end. The caller frees it. */
 char *qv_record_line(json_t *record);
 
