@@ -42,7 +42,7 @@ const struct qv_advice *qv_adviser_run(struct qv_adviser *adviser,
         advice->lower[c] = relaxation->lower[c];
         advice->upper[c] = relaxation->upper[c];
     }
-    qv_urgency_estimate(adviser->encoding, relaxation, advice->urgency, adviser->scratch);
+    qv_urgency_estimate(adviser->encoding, relaxation, advice, adviser->scratch);
     if (stalled(adviser, relaxation))
         return advice;
     adviser->last_bound = relaxation->bound;

@@ -7,6 +7,7 @@
 #include <CbcCompareDepth.hpp>
 #include <CbcEventHandler.hpp>
 #include <CbcModel.hpp>
+#include <CbcSimpleInteger.hpp>
 #include <CglCutGenerator.hpp>
 #include <OsiClpSolverInterface.hpp>
 
@@ -31,6 +32,7 @@ struct qv_solver {
     Numbers factor; /* CBC's row is this times the program's */
     Numbers prices;
     qv_relaxation relaxation;
+    bool split_inputs;
 };
 
 namespace
@@ -140,6 +142,69 @@ const qv_relaxation *describe(qv_solver &solver, const OsiSolverInterface &lp)
     return &solver.relaxation;
 }
 
+bool is_input(const qv_solver &solver, int column)
+{
+    return solver.program->columns[column].domain == QV_INTEGER_INPUT;
+}
+
+/* An input that can be halved although the relaxation has it whole. */
+struct Input : CbcSimpleInteger {
+    const qv_solver *solver;
+
+    Input(CbcModel *tree, int column, const qv_solver *owner)
+        : CbcSimpleInteger(tree, column), solver(owner)
+    {
+    }
+
+    CbcObject *clone() const override
+    {
+        return new Input(*this);
+    }
+
+    bool splits(const OsiBranchingInformation &node) const
+    {
+        return solver->split_inputs &&
+               node.lower_[columnNumber_] + 0.5 < node.upper_[columnNumber_];
+    }
+
+    double middle(const OsiBranchingInformation &node) const
+    {
+        return std::floor((node.lower_[columnNumber_] + node.upper_[columnNumber_]) / 2) + 0.5;
+    }
+
+    using CbcSimpleInteger::infeasibility;
+    double infeasibility(const OsiBranchingInformation *node, int &way) const override
+    {
+        if (!splits(*node))
+            return CbcSimpleInteger::infeasibility(node, way);
+        way = node->solution_[columnNumber_] > middle(*node) ? 1 : -1;
+        return 0.5;
+    }
+
+    CbcBranchingObject *createCbcBranch(OsiSolverInterface *lp, const OsiBranchingInformation *node,
+                                        int way) override
+    {
+        if (!splits(*node))
+            return CbcSimpleInteger::createCbcBranch(lp, node, way);
+        auto *branch = new CbcIntegerBranchingObject(model_, columnNumber_, way, middle(*node));
+        branch->setOriginalObject(this);
+        return branch;
+    }
+};
+
+void add_inputs(CbcModel &model, const qv_solver &solver)
+{
+    std::vector<Input> inputs;
+    std::vector<CbcObject *> objects;
+    for (int c = 0; c < solver.program->count; c++)
+        if (is_input(solver, c))
+            inputs.emplace_back(&model, c, &solver);
+    for (Input &input : inputs)
+        objects.push_back(&input);
+    if (!objects.empty())
+        model.addObjects(static_cast<int>(objects.size()), objects.data());
+}
+
 /* No cut is marked global: each rests on its node's bounds, and stays in that node's subtree. */
 struct Generator : CglCutGenerator {
     qv_solver *solver;
@@ -181,11 +246,12 @@ struct Generator : CglCutGenerator {
      * gets coarse grades, so that it has a choice. */
     void rank(const qv_advice &advice) const
     {
+        solver->split_inputs = advice.split_inputs;
         double grades = search->strong ? 0.7 : 64;
         for (int k = 0; k < model->numberObjects(); k++) {
             OsiObject *object = model->modifiableObject(k);
             int column = object->columnNumber();
-            bool first = solver->program->columns[column].domain == search->first;
+            bool first = is_input(*solver, column) == advice.split_inputs;
             double grade = advice.urgency[column] > 1e-30
                                ? grades * std::log2(advice.urgency[column])
                                : -100 * grades;
@@ -266,7 +332,7 @@ qv_solver *qv_solver_new(const qv_program *program, qv_counters *counters)
         openblas_set_num_threads(1);
     Numbers blank(program->count);
     auto *solver =
-        new qv_solver{program, counters, {}, blank, blank, blank, blank, blank, {}, {}, {}};
+        new qv_solver{program, counters, {}, blank, blank, blank, blank, blank, {}, {}, {}, false};
     solver->lp.messageHandler()->setLogLevel(0);
     solver->lp.setHintParam(OsiDoScale, false, OsiHintDo);
     solver->lp.getModelPtr()->scaling(0);
@@ -317,6 +383,9 @@ qv_answer qv_solver_search(qv_solver *solver, const qv_search *search, double *s
     Generator generator(solver, search, &model);
     Tally tally(solver->counters);
     configure(model, program, *search);
+    /* Strong branching splits at the point's own value, whatever an object asks for. */
+    if (!search->strong)
+        add_inputs(model, *solver);
     model.addCutGenerator(&generator, 1, "qverify", true, false, false, -100, 1, -1);
     CbcCompareDepth depth_first;
     model.setNodeComparison(depth_first);

@@ -118,15 +118,6 @@ void qv_program_require(struct qv_program *program, struct qv_range range)
         qv_rows_keep(rows, row);
 }
 
-double qv_program_bits(const struct qv_program *program, enum qv_domain domain)
-{
-    double bits = 0;
-    for (int c = 0; c < program->count; c++)
-        if (program->columns[c].domain == domain)
-            bits += log2(program->columns[c].range.upper - program->columns[c].range.lower + 1);
-    return bits;
-}
-
 struct qv_range qv_program_range(const struct qv_program *program, struct qv_value value)
 {
     if (value.column == QV_NONE)

@@ -80,9 +80,6 @@ int qv_program_column(struct qv_program *program, struct qv_range range, enum qv
 /* Ends a row, and drops it if the columns' own ranges imply it. */
 void qv_program_require(struct qv_program *program, struct qv_range range);
 
-/* The base 2 logarithm of how many values the columns of a domain can take together. */
-double qv_program_bits(const struct qv_program *program, enum qv_domain domain);
-
 struct qv_range qv_program_range(const struct qv_program *program, struct qv_value value);
 void qv_program_release(struct qv_program *program);
 

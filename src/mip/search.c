@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_EXCLUSIONS = 256, FEW_INPUT_BITS = 48 };
+enum { MOST_EXCLUSIONS = 256 };
 
 struct search {
     struct qv_arena arena;
@@ -30,6 +30,33 @@ static void offer(struct search *search, const double *solution)
         search->listener.notify(search->listener.context, query);
 }
 
+static bool float_softmax(const struct qv_query *query)
+{
+    return !query->property.logits && query->graph->head.softmax == QV_SOFTMAX_FLOAT;
+}
+
+/* Whether inputs can be ruled out one by one: they are whole, and the device computes just what the
+ * evaluator does. */
+static bool replay_settles(const struct qv_query *query)
+{
+    return query->graph->integer && query->graph->nodes[0].integer && !float_softmax(query);
+}
+
+/* Whether a node holds just the input that was offered last. */
+static bool replayed_all(const struct search *search, const struct qv_relaxation *relaxation)
+{
+    const struct qv_query *query = search->query;
+    if (!replay_settles(query) || query->overflowed != QV_NO_NODE)
+        return false;
+    for (size_t i = 0; i < query->graph->nodes[0].size; i++) {
+        int column = search->encoding.values[0][i].column;
+        if (column == QV_NONE ? query->ranges.lower[0][i] < query->ranges.upper[0][i]
+                              : relaxation->lower[column] < relaxation->upper[column])
+            return false;
+    }
+    return true;
+}
+
 /* The rounded point of a relaxation is often a counterexample, long before the search gets to it.
  */
 static const struct qv_advice *advise(void *context, const struct qv_relaxation *relaxation)
@@ -38,7 +65,9 @@ static const struct qv_advice *advise(void *context, const struct qv_relaxation 
     struct search *search = context;
     if (relaxation->round == 0)
         offer(search, relaxation->value);
-    return search->query->falsified ? &stop : qv_adviser_run(&search->adviser, relaxation);
+    return search->query->falsified || (relaxation->round == 0 && replayed_all(search, relaxation))
+               ? &stop
+               : qv_adviser_run(&search->adviser, relaxation);
 }
 
 /* CBC loses a solution that costs exactly the cutoff, so that lies above 0 by more than its errors,
@@ -58,15 +87,6 @@ static double choose_cutoff(const struct qv_encoding *encoding, const struct qv_
     return (encoding->request.inner ? -1 : 1) * (1e-6 + 1e-5 * reach);
 }
 
-/* A few inputs are quicker to split than the many neurons that they determine. */
-static enum qv_domain first_to_branch(const struct qv_program *program)
-{
-    return qv_program_bits(program, QV_INTEGER_INPUT) <= 2 * qv_program_bits(program, QV_INTEGER) &&
-                   qv_program_bits(program, QV_INTEGER_INPUT) <= FEW_INPUT_BITS
-               ? QV_INTEGER_INPUT
-               : QV_INTEGER;
-}
-
 static enum qv_answer call_solver(struct search *search, double cutoff)
 {
     const struct qv_program *program = &search->encoding.program;
@@ -74,8 +94,7 @@ static enum qv_answer call_solver(struct search *search, double cutoff)
     enum qv_answer answer = QV_ANSWER_FAILED;
     if (qv_adviser_init(&search->adviser, &search->encoding, cutoff, search->counters) &&
         solution) {
-        struct qv_search plan = {cutoff, search->query->settings.strong_branching,
-                                 first_to_branch(program), advise, search};
+        struct qv_search plan = {cutoff, search->query->settings.strong_branching, advise, search};
         struct qv_solver *solver = qv_solver_new(program, search->counters);
         answer = qv_solver_search(solver, &plan, solution);
         qv_solver_free(solver);
@@ -159,15 +178,15 @@ static bool exclude(struct search *search)
         !graph->nodes[id].integer || qv_property_reads_input(&query->property) ||
         excluded(search, id))
         id = 0;
-    /* A band lets the device differ from the evaluator, so one replay rules nothing out. */
     if (search->exclusion_count == MOST_EXCLUSIONS || excluded(search, id) ||
-        (id == 0 && !(graph->integer && graph->nodes[0].integer)))
+        (id == 0 && !replay_settles(query)))
         return false;
     size_t size = graph->nodes[id].size;
     double *lower = qv_arena_copy(&search->arena, query->values[id], size, sizeof *lower);
     double *upper = qv_arena_copy(&search->arena, query->values[id], size, sizeof *upper);
     double *scratch = QV_NEW(&search->arena, double, 2 * size);
-    if (qv_arena_failed(&search->arena))
+    if (qv_arena_failed(&search->arena) ||
+        (float_softmax(query) && !holds_on(query, (struct qv_box){lower, upper}, scratch)))
         return false;
     if (id != 0)
         grow_box(query, lower, upper, scratch);

@@ -22,13 +22,13 @@ struct qv_advice {
     struct qv_rows cuts;
     double *lower, *upper; /* one per column */
     double *urgency;       /* one per column: among equals, the largest is branched on */
+    bool split_inputs;     /* before any other column, and even where the point has them whole */
     bool infeasible;
 };
 
 struct qv_search {
-    double cutoff;        /* above the cost of every wanted solution */
-    int strong;           /* candidates that are tried before each branch */
-    enum qv_domain first; /* is branched on before the other integers */
+    double cutoff; /* above the cost of every wanted solution */
+    int strong;    /* candidates that are tried before each branch */
     const struct qv_advice *(*advise)(void *context, const struct qv_relaxation *relaxation);
     void *context;
 };

@@ -3,6 +3,8 @@
  * which favours branches that gain on both sides. */
 #include "mip/urgency.h"
 
+enum { TINY_INPUT_BITS = 14, FEW_INPUT_BITS = 48 };
+
 /* What each column adds to the cost through the sums that read it. */
 static void find_worth(const struct qv_program *program, const double *prices, double *worth)
 {
@@ -68,13 +70,49 @@ static void rate_maximum(const struct qv_maximum *maximum, const double *values,
     }
 }
 
-void qv_urgency_estimate(const struct qv_encoding *encoding, const struct qv_relaxation *relaxation,
-                         double *urgency, double *scratch)
+/* A few inputs are quicker to split than the many neurons that they determine. */
+static bool inputs_are_fewer(const struct qv_program *program,
+                             const struct qv_relaxation *relaxation)
 {
+    double inputs = 0;
+    double neurons = 0;
+    for (int c = 0; c < program->count && inputs <= FEW_INPUT_BITS; c++)
+        if (program->columns[c].domain >= QV_INTEGER)
+            *(program->columns[c].domain == QV_INTEGER ? &neurons : &inputs) +=
+                log2(relaxation->upper[c] - relaxation->lower[c] + 1);
+    return inputs <= qv_clamp(neurons, TINY_INPUT_BITS, FEW_INPUT_BITS);
+}
+
+/* An input matters by how far it can move the sums that read it, each as a part of its range. */
+static void rate_inputs(const struct qv_program *program, const struct qv_relaxation *relaxation,
+                        double *urgency)
+{
+    const struct qv_rows *rows = &program->rows;
+    for (int c = 0; c < program->count; c++) {
+        const struct qv_column *sum = &program->columns[c];
+        if (sum->definition == QV_NONE)
+            continue;
+        for (int at = rows->rows[sum->definition].first; rows->column[at] != c; at++) {
+            int input = rows->column[at];
+            if (program->columns[input].domain == QV_INTEGER_INPUT)
+                urgency[input] += fabs(rows->weight[at]) *
+                                  (relaxation->upper[input] - relaxation->lower[input]) /
+                                  (1 + sum->range.upper);
+        }
+    }
+}
+
+void qv_urgency_estimate(const struct qv_encoding *encoding, const struct qv_relaxation *relaxation,
+                         struct qv_advice *advice, double *scratch)
+{
+    double *urgency = advice->urgency;
     const double *worth = scratch;
     find_worth(&encoding->program, relaxation->prices, scratch);
     for (int c = 0; c < encoding->program.count; c++)
         urgency[c] = 0;
+    advice->split_inputs = inputs_are_fewer(&encoding->program, relaxation);
+    if (advice->split_inputs)
+        rate_inputs(&encoding->program, relaxation, urgency);
     for (size_t n = 0; n < encoding->neuron_count; n++) {
         const struct qv_neuron *neuron = &encoding->neurons[n];
         rate_neuron(neuron, relaxation->value, fabs(worth[neuron->output]), urgency);

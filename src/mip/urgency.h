@@ -5,8 +5,8 @@
 #include "mip/encoding.h"
 #include "mip/solver.h"
 
-/* Writes, per column, an estimate of what branching on it adds to the bound; 0 if unknown. */
+/* Sets the advice's urgencies, and whether to split the inputs. Scratch: one per column. */
 void qv_urgency_estimate(const struct qv_encoding *encoding, const struct qv_relaxation *relaxation,
-                         double *urgency, double *scratch);
+                         struct qv_advice *advice, double *scratch);
 
 #endif
