@@ -39,7 +39,8 @@ Test(mip_commands, every_setting_gets_the_needles_right)
             expected[strlen(expected)] = strpbrk(strchr(line, ','), "vf")[0];
         struct outcome outcome =
             run_json(model, "--inputs", inputs, "--eps", "2", "--engine", "mip", "--warm-start",
-                     "off", "--formulation", formulations[n % 3], "--cuts", placements[n / 3]);
+                     "off", "--formulation", formulations[n % 3], "--step-binaries",
+                     n % 3 == 2 ? "2" : "16", "--cuts", placements[n / 3]);
         cr_assert_str_eq(verdicts_of(outcome), expected, "needle %d", n);
     }
 }
@@ -61,9 +62,8 @@ Test(mip_commands, gives_up_on_a_model_that_is_too_large)
 
 Test(mip_commands, ablate_compares_cut_placements)
 {
-    struct outcome outcome =
-        run_json("ablate", MODELS "/ablation/relu.qnn", "--select", "0:3", "--eps", "6/255real",
-                 "--bounds", "interval", "--tighten", "none", "--csv", "a.csv", "--svg", "a.svg");
+    struct outcome outcome = run_json("ablate", FOUR_BITS, "--select", "1,5,7", "--eps", "6",
+                                      "--csv", "a.csv", "--svg", "a.svg");
     cr_assert_eq(outcome.status, 0, "%s", outcome.err);
     cr_assert_eq(json_array_size(outcome.queries), 9);
     const json_t *none = setting_named(outcome, "cuts=none");
