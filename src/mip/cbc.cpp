@@ -251,6 +251,8 @@ struct Generator : CglCutGenerator {
         for (int k = 0; k < model->numberObjects(); k++) {
             OsiObject *object = model->modifiableObject(k);
             int column = object->columnNumber();
+            double pull = search->start[column] - solver->value[column];
+            static_cast<CbcSimpleInteger *>(object)->setPreferredWay((pull > 0) - (pull < 0));
             bool first = is_input(*solver, column) == advice.split_inputs;
             double grade = advice.urgency[column] > 1e-30
                                ? grades * std::log2(advice.urgency[column])

@@ -201,6 +201,7 @@ bool qv_curve_make(struct qv_curve *curve, const struct qv_table *table, struct 
     size_t first = qv_table_find(table, range.lower);
     size_t last = qv_table_find(table, range.upper);
     *curve = (struct qv_curve){.corners = QV_NEW(arena, struct qv_corner, 2 * (last - first + 1)),
+                               .origin = range.lower,
                                .unit = 1};
     if (!curve->corners)
         return false;

@@ -20,6 +20,7 @@ struct qv_curve {
     size_t piece_count;
     struct qv_piece *pieces;
 
+    double origin; /* that lower end */
     double base, unit;
     double error; /* of base + unit * y */
     bool lattice; /* y is whole */

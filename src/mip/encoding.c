@@ -156,6 +156,27 @@ void qv_encoding_input(const struct qv_encoding *encoding, const double *solutio
             input[i] = solution[encoding->values[0][i].column];
 }
 
+void qv_encoding_solution(const struct qv_encoding *encoding, double *const *values,
+                          double *solution)
+{
+    const struct qv_graph *graph = encoding->request.query->graph;
+    for (int c = 0; c < encoding->program.count; c++)
+        solution[c] = NAN;
+    for (size_t i = 0; i < graph->nodes[0].size; i++)
+        if (encoding->values[0][i].column != QV_NONE)
+            solution[encoding->values[0][i].column] = values[0][i];
+    for (size_t n = 0; n < encoding->neuron_count; n++) {
+        const struct qv_neuron *neuron = &encoding->neurons[n];
+        const struct qv_curve *curve = &neuron->curve;
+        double x = values[graph->nodes[neuron->node].map.source][neuron->index] - curve->origin;
+        solution[neuron->output] =
+            (values[neuron->node][neuron->index] - curve->base) / curve->unit;
+        for (size_t k = 1; k < curve->piece_count; k++)
+            solution[neuron->choice.first + (int)k - 1] =
+                x >= curve->corners[curve->pieces[k].first].x;
+    }
+}
+
 struct qv_sum qv_encoding_sum(const struct qv_program *program, const int *column)
 {
     static const double one = 1;

@@ -12,6 +12,8 @@
 
 /* The point (source, output) lies on the chosen piece of the curve. */
 struct qv_neuron {
+    qv_id node; /* and element, of the graph */
+    size_t index;
     int source, output;
     struct qv_curve curve;
     struct qv_choice choice;
@@ -80,6 +82,11 @@ void qv_encoding_exclude(struct qv_encoding *encoding);
 
 /* Writes the inputs that a solution sets, and leaves the others. */
 void qv_encoding_input(const struct qv_encoding *encoding, const double *solution, double *input);
+
+/* Writes the inputs' and the neurons' integer columns as the graph's values set them, and NaN for
+ * the others. */
+void qv_encoding_solution(const struct qv_encoding *encoding, double *const *values,
+                          double *solution);
 
 /* A column as a sum of earlier ones, looking through sums of one. Points into the program. */
 struct qv_sum {

@@ -60,10 +60,11 @@ static enum qv_domain output_domain(const struct qv_curve *curve)
 }
 
 /* Two steps need one column: the output is its own indicator. */
-static int add_neuron(struct qv_encoding *encoding, int source, const struct qv_curve *curve)
+static int add_neuron(struct qv_encoding *encoding, struct qv_neuron neuron)
 {
+    const struct qv_curve *curve = &neuron.curve;
     struct qv_program *program = &encoding->program;
-    struct qv_neuron neuron = {source, QV_NONE, *curve, qv_choice_new(program, curve->piece_count)};
+    neuron.choice = qv_choice_new(program, curve->piece_count);
     if (curve->lattice && curve->corner_count == 4)
         neuron.output = neuron.choice.first;
     else
@@ -90,16 +91,12 @@ static int source_column(struct qv_encoding *encoding, struct qv_value value, st
     return qv_encoding_define(encoding, range, 0, whole).column;
 }
 
-static struct qv_value follow_curve(struct qv_encoding *encoding, struct qv_value source,
-                                    struct qv_range range, const struct qv_curve *curve, bool whole)
+/* A curve of one line needs no column. */
+static struct qv_value follow_line(struct qv_value source, const struct qv_curve *curve)
 {
     double slope = curve->pieces[0].rise;
-    if (curve->corner_count > 2)
-        return (struct qv_value){
-            add_neuron(encoding, source_column(encoding, source, range, whole), curve), curve->unit,
-            curve->base};
     return (struct qv_value){slope == 0 ? QV_NONE : source.column, slope * source.scale,
-                             curve->base + slope * (source.offset - range.lower)};
+                             curve->base + slope * (source.offset - curve->origin)};
 }
 
 struct qv_value qv_encoding_map(struct qv_encoding *encoding, qv_id id, size_t index)
@@ -119,7 +116,12 @@ struct qv_value qv_encoding_map(struct qv_encoding *encoding, qv_id id, size_t i
     struct qv_curve curve;
     if (qv_range_empty(range) || !qv_curve_make(&curve, table, range, options, &encoding->arena))
         return (struct qv_value){QV_NONE, 0, 0};
-    struct qv_value value = follow_curve(encoding, source, range, &curve, table->integer_source);
+    struct qv_value value = follow_line(source, &curve);
+    if (curve.corner_count > 2) {
+        struct qv_neuron neuron = {.node = id, .index = index, .curve = curve};
+        neuron.source = source_column(encoding, source, range, table->integer_source);
+        value = (struct qv_value){add_neuron(encoding, neuron), curve.unit, curve.base};
+    }
     double band = qv_encoding_band(encoding, id, index) + (options.inner ? 0 : curve.error);
     if (band == 0)
         return value;

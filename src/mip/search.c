@@ -91,10 +91,14 @@ static enum qv_answer call_solver(struct search *search, double cutoff)
 {
     const struct qv_program *program = &search->encoding.program;
     double *solution = QV_NEW(&search->encoding.arena, double, (size_t)program->count);
+    double *start = QV_NEW(&search->encoding.arena, double, (size_t)program->count);
     enum qv_answer answer = QV_ANSWER_FAILED;
     if (qv_adviser_init(&search->adviser, &search->encoding, cutoff, search->counters) &&
-        solution) {
-        struct qv_search plan = {cutoff, search->query->settings.strong_branching, advise, search};
+        solution && start) {
+        qv_query_recall(search->query);
+        qv_encoding_solution(&search->encoding, search->query->values, start);
+        struct qv_search plan = {cutoff, search->query->settings.strong_branching, start, advise,
+                                 search};
         struct qv_solver *solver = qv_solver_new(program, search->counters);
         answer = qv_solver_search(solver, &plan, solution);
         qv_solver_free(solver);

@@ -27,8 +27,9 @@ struct qv_advice {
 };
 
 struct qv_search {
-    double cutoff; /* above the cost of every wanted solution */
-    int strong;    /* candidates that are tried before each branch */
+    double cutoff;       /* above the cost of every wanted solution */
+    int strong;          /* candidates that are tried before each branch */
+    const double *start; /* per column: the value that a branch goes towards first, or NaN */
     const struct qv_advice *(*advise)(void *context, const struct qv_relaxation *relaxation);
     void *context;
 };
