@@ -42,6 +42,12 @@ bool qv_circuit_offer_solution(const struct qv_circuit *circuit, const int32_t *
     return false;
 }
 
+void qv_circuit_evaluate(const struct qv_circuit *circuit, int32_t *values)
+{
+    for (uint32_t v = circuit->input_count; v < circuit->variable_count; v++)
+        values[v] = qv_sum_value(qv_circuit_sum(circuit, v), values) >= circuit->variables[v].least;
+}
+
 void qv_circuit_evaluate_best(const struct qv_circuit *circuit, int32_t *values)
 {
     const struct qv_query *query = circuit->query;
@@ -50,8 +56,7 @@ void qv_circuit_evaluate_best(const struct qv_circuit *circuit, int32_t *values)
         double offset = query->best[input->source] - query->ranges.lower[0][input->source];
         values[v] = (int32_t)qv_clamp(offset + 0.5, 0, input->most);
     }
-    for (uint32_t v = circuit->input_count; v < circuit->variable_count; v++)
-        values[v] = qv_sum_value(qv_circuit_sum(circuit, v), values) >= circuit->variables[v].least;
+    qv_circuit_evaluate(circuit, values);
 }
 
 double qv_circuit_distance(const struct qv_circuit *circuit, size_t goal, const int32_t *values)

@@ -69,6 +69,9 @@ bool qv_circuit_offer(const struct qv_circuit *circuit, const int32_t *values);
 /* The same for a solver's solution. If that fails to replay, says why the goal stays open. */
 bool qv_circuit_offer_solution(const struct qv_circuit *circuit, const int32_t *values);
 
+/* Sets the gates from the inputs. */
+void qv_circuit_evaluate(const struct qv_circuit *circuit, int32_t *values);
+
 /* The value of every variable at the query's best input so far. */
 void qv_circuit_evaluate_best(const struct qv_circuit *circuit, int32_t *values);
 

@@ -72,9 +72,14 @@ static void write_map(const struct qv_encoder *encoder, FILE *file)
 
 static bool write_circuit(struct qv_circuit *circuit, FILE *file, struct qv_error *error)
 {
-    struct qv_encoder encoder;
     struct buffer buffer = {&circuit->arena, NULL, 0};
-    if (!qv_encoder_init(&encoder, circuit, keep_literal, &buffer) || !encode_goals(&encoder))
+    struct qv_encoder encoder = {.circuit = circuit,
+                                 .cnf = {.sink = keep_literal, .context = &buffer}};
+    int32_t *start = QV_NEW(&circuit->arena, int32_t, circuit->variable_count);
+    if (!start)
+        return qv_fail_memory(error);
+    qv_circuit_evaluate_best(circuit, start);
+    if (!qv_encoder_init(&encoder, start) || !encode_goals(&encoder))
         return qv_fail(error, "%s",
                        *circuit->query->reason ? circuit->query->reason : "time ran out");
     if (qv_arena_failed(&circuit->arena))
@@ -88,8 +93,6 @@ static bool write_circuit(struct qv_circuit *circuit, FILE *file, struct qv_erro
 
 bool qv_sat_export(struct qv_query *query, FILE *file, struct qv_error *error)
 {
-    if (qv_query_overflow(query) != QV_NO_NODE)
-        return qv_fail(error, "a sum may overflow in this region, which the clauses leave out");
     if (query->settings.bounds == QV_BOUNDS_DEEPPOLY)
         qv_deeppoly_narrow(query);
     struct qv_circuit circuit;

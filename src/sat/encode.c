@@ -34,8 +34,9 @@ static struct qv_demands gather(const struct qv_encoder *encoder, const struct q
     for (uint32_t k = 0; k < sum->count; k++) {
         struct qv_addend addend = sum->addends[k];
         int **side = (addend.weight > 0) == rise ? encoder->above : encoder->below;
-        leaves[k] = (struct qv_leaf){side[addend.variable],
-                                     circuit->variables[addend.variable].most, abs(addend.weight)};
+        int32_t most = circuit->variables[addend.variable].most;
+        leaves[k] = (struct qv_leaf){side[addend.variable], encoder->corners ? 1 : most,
+                                     abs(addend.weight) * (encoder->corners ? most : 1)};
     }
     return (struct qv_demands){leaves, sum->count, demands, count, sum->upper - sum->lower};
 }
@@ -96,39 +97,29 @@ static void name_variable(struct qv_encoder *encoder, uint32_t v, int32_t start)
         return;
     encoder->below[v] = above + most;
     for (int32_t k = 0; k < most; k++) {
-        above[k] = (start > k ? 1 : -1) * qv_cnf_variable(&encoder->cnf);
+        bool tied = k > 0 && encoder->corners;
+        above[k] = tied ? above[0] : (start > k ? 1 : -1) * qv_cnf_variable(&encoder->cnf);
         encoder->below[v][most - 1 - k] = -above[k];
-        if (k > 0)
+        if (k > 0 && !tied)
             qv_cnf_clause(&encoder->cnf, -above[k], above[k - 1], 0, 0);
     }
 }
 
-static bool name_variables(struct qv_encoder *encoder)
+bool qv_encoder_init(struct qv_encoder *encoder, const int32_t *start)
 {
     struct qv_circuit *circuit = encoder->circuit;
-    int32_t *values = QV_NEW(&circuit->arena, int32_t, circuit->variable_count);
-    if (!values)
-        return false;
-    qv_circuit_evaluate_best(circuit, values);
-    for (uint32_t v = 0; v < circuit->variable_count; v++)
-        name_variable(encoder, v, values[v]);
-    return !qv_arena_failed(&circuit->arena);
-}
-
-bool qv_encoder_init(struct qv_encoder *encoder, struct qv_circuit *circuit, qv_cnf_sink *sink,
-                     void *context)
-{
     struct qv_arena *arena = &circuit->arena;
-    *encoder = (struct qv_encoder){.circuit = circuit, .cnf = {sink, context, QV_CNF_TRUE, 1}};
-    sink(context, QV_CNF_TRUE);
-    sink(context, 0);
+    struct qv_cnf *cnf = &encoder->cnf;
+    cnf->sink(cnf->context, qv_cnf_variable(cnf));
+    cnf->sink(cnf->context, 0);
+    cnf->clause_count++;
     encoder->above = QV_NEW(arena, int *, circuit->variable_count);
     encoder->below = QV_NEW(arena, int *, circuit->variable_count);
     encoder->wanted = QV_NEW(arena, uint8_t, circuit->variable_count);
     encoder->encoded = QV_NEW(arena, uint8_t, circuit->variable_count);
-    if (qv_arena_failed(arena) || !name_variables(encoder))
-        return refuse_memory(encoder);
-    return choose_encoding(encoder);
+    for (uint32_t v = 0; v < circuit->variable_count && !qv_arena_failed(arena); v++)
+        name_variable(encoder, v, start[v]);
+    return qv_arena_failed(arena) ? refuse_memory(encoder) : choose_encoding(encoder);
 }
 
 bool qv_encoder_add_goal(struct qv_encoder *encoder, size_t goal)

@@ -5,11 +5,14 @@
 #include "sat/cnf.h"
 
 struct qv_encoder {
+    /* Set by the caller. */
     struct qv_circuit *circuit;
-    struct qv_cnf cnf;
+    struct qv_cnf cnf; /* its sink and context */
+    /* Keeps each input to the ends of its range, as one literal. That loses solutions, and with
+     * them most of the clauses. */
+    bool corners;
 
-    /* Per variable of the circuit: literal k says that it is above k. A solver that tries true
-     * first starts at the query's best input, as signs are chosen to agree with that. */
+    /* Per variable of the circuit: literal k says that it is above k. */
     int **above;
     int **below;        /* literal k says that it is below most - k */
     uint8_t *wanted;    /* directions of all goals so far */
@@ -18,9 +21,10 @@ struct qv_encoder {
 };
 
 /* These are false, with the query's reason set, if the clauses would be too many. They are also
- * false once the deadline has passed. Memory comes from the circuit's arena. */
-bool qv_encoder_init(struct qv_encoder *encoder, struct qv_circuit *circuit, qv_cnf_sink *sink,
-                     void *context);
+ * false once the deadline has passed. Memory comes from the circuit's arena.
+ *
+ * Signs are chosen so that a solver which tries true first starts from the values `start`. */
+bool qv_encoder_init(struct qv_encoder *encoder, const int32_t *start);
 
 /* After this, the literal above[goal_gate[goal]][0] can be true exactly if the goal's gate can. */
 bool qv_encoder_add_goal(struct qv_encoder *encoder, size_t goal);
