@@ -12,6 +12,7 @@
 #include <OsiClpSolverInterface.hpp>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 extern "C" {
@@ -33,6 +34,7 @@ struct qv_solver {
     Numbers prices;
     qv_relaxation relaxation;
     bool split_inputs;
+    int nodes, iterations; /* of the search, that have been counted */
 };
 
 namespace
@@ -278,11 +280,11 @@ struct Generator : CglCutGenerator {
     }
 };
 
+/* Searches may nest, so each adds what is new to the counters. */
 struct Tally : CbcEventHandler {
-    qv_counters *counters;
-    qv_counters before;
+    qv_solver *solver;
 
-    explicit Tally(qv_counters *shared) : counters(shared), before(*shared)
+    explicit Tally(qv_solver *owner) : solver(owner)
     {
     }
 
@@ -293,9 +295,11 @@ struct Tally : CbcEventHandler {
 
     void count(const CbcModel &model) const
     {
-        counters->nodes = before.nodes + model.getNodeCount();
-        counters->lp_iterations =
-            before.lp_iterations + model.getIterationCount() + model.numberStrongIterations();
+        int iterations = model.getIterationCount() + model.numberStrongIterations();
+        solver->counters->nodes +=
+            model.getNodeCount() - std::exchange(solver->nodes, model.getNodeCount());
+        solver->counters->lp_iterations +=
+            iterations - std::exchange(solver->iterations, iterations);
     }
 
     using CbcEventHandler::event;
@@ -333,8 +337,8 @@ qv_solver *qv_solver_new(const qv_program *program, qv_counters *counters)
     if (openblas_set_num_threads)
         openblas_set_num_threads(1);
     Numbers blank(program->count);
-    auto *solver =
-        new qv_solver{program, counters, {}, blank, blank, blank, blank, blank, {}, {}, {}, false};
+    auto *solver = new qv_solver{program, counters, {}, blank, blank, blank, blank,
+                                 blank,   {},       {}, {},    false, 0,     0};
     solver->lp.messageHandler()->setLogLevel(0);
     solver->lp.setHintParam(OsiDoScale, false, OsiHintDo);
     solver->lp.getModelPtr()->scaling(0);
@@ -383,7 +387,7 @@ qv_answer qv_solver_search(qv_solver *solver, const qv_search *search, double *s
 
     CbcModel model(solver->lp);
     Generator generator(solver, search, &model);
-    Tally tally(solver->counters);
+    Tally tally(solver);
     configure(model, program, *search);
     /* Strong branching splits at the point's own value, whatever an object asks for. */
     if (!search->strong)

@@ -59,12 +59,12 @@ static void trace_corners(struct qv_curve *curve, const struct qv_table *table,
 }
 
 /* A solver's point lies on thresholds, where rounding decides. This keeps it off them. */
-static void avoid_thresholds(struct qv_curve *curve, struct qv_range range)
+static void avoid_thresholds(struct qv_curve *curve, double margin, bool whole)
 {
-    double margin = 1e-4 * (range.upper - range.lower) + 1e-6 * qv_range_magnitude(range);
     for (size_t c = 0; c < curve->corner_count; c += 2) {
         struct qv_corner *step = &curve->corners[c];
-        double inset = qv_min(margin, (step[1].x - step[0].x) / 8);
+        double inset = qv_min(margin, (step[1].x - step[0].x) / 4);
+        inset = whole ? floor(inset) : inset;
         step[0].x += c > 0 ? inset : 0;
         step[1].x -= c + 2 < curve->corner_count ? inset : 0;
     }
@@ -211,8 +211,8 @@ bool qv_curve_make(struct qv_curve *curve, const struct qv_table *table, struct 
         curve->corners[c].y -= curve->base;
     if (!table->slope && curve->corner_count > 2)
         find_lattice(curve, table->integer);
-    if (!table->slope && !table->integer_source && options.inner)
-        avoid_thresholds(curve, range);
+    if (!table->slope && options.margin > 0)
+        avoid_thresholds(curve, options.margin, table->integer_source);
     bool ramps = curve->lattice && curve->corner_count > 2 * options.most_flat;
     return find_pieces(curve, ramps, table->integer_source, arena);
 }

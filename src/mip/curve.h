@@ -28,7 +28,7 @@ struct qv_curve {
 
 struct qv_curve_options {
     size_t most_flat; /* a staircase with more steps than this has them merged into ramps */
-    bool inner;       /* over a real source, stay clear of the thresholds */
+    double margin;    /* to keep from a staircase's thresholds, where its steps are wide enough */
 };
 
 /* False if memory runs out. */

@@ -191,3 +191,11 @@ struct qv_sum qv_encoding_sum(const struct qv_program *program, const int *colum
     }
     return sum;
 }
+
+bool qv_sum_reads_whole_inputs(const struct qv_program *program, struct qv_sum sum)
+{
+    for (size_t i = 0; i < sum.count; i++)
+        if (program->columns[sum.columns[i]].domain != QV_INTEGER_INPUT)
+            return false;
+    return sum.count > 0;
+}

@@ -42,6 +42,8 @@ struct qv_request {
     /* Leave out the bands and keep clear of real thresholds. Solutions then replay, but having none
      * proves nothing. */
     bool inner;
+    /* Also keep sums of whole inputs this many typical weights from their thresholds. */
+    double clearance;
     bool every_input; /* the first columns are the inputs, needed or not */
 };
 
@@ -99,6 +101,8 @@ struct qv_sum {
 
 /* `column` must outlive the result. */
 struct qv_sum qv_encoding_sum(const struct qv_program *program, const int *column);
+
+bool qv_sum_reads_whole_inputs(const struct qv_program *program, struct qv_sum sum);
 
 /* The steps of qv_encoding_make that have their own files. */
 bool qv_encoding_mark(struct qv_encoding *encoding, struct qv_encoding_size *size);

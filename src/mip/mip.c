@@ -66,7 +66,7 @@ static void work(void *context, void *shared)
     if (query->settings.root_bound)
         qv_root_measure(query, prelude_deadline(query), &findings->root);
     if (!qv_query_done(query))
-        qv_mip_search(query, &findings->counters, (struct qv_listener){publish, shared});
+        qv_mip_search(&(struct qv_session){query, &findings->counters, publish, shared});
 }
 
 /* The input is replayed here, so one that was half written when the process died does no harm. */

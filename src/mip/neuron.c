@@ -99,6 +99,23 @@ static struct qv_value follow_line(struct qv_value source, const struct qv_curve
                              curve->base + slope * (source.offset - curve->origin)};
 }
 
+static double choose_margin(const struct qv_encoding *encoding, struct qv_value source,
+                            struct qv_range range, bool whole)
+{
+    if (!encoding->request.inner || source.column == QV_NONE)
+        return 0;
+    struct qv_sum sum = qv_encoding_sum(&encoding->program, &source.column);
+    double squares = 0;
+    for (size_t i = 0; i < sum.count; i++)
+        squares += sum.weights[i] * sum.weights[i];
+    double margin =
+        whole ? 0 : 1e-4 * (range.upper - range.lower) + 1e-6 * qv_range_magnitude(range);
+    if (qv_sum_reads_whole_inputs(&encoding->program, sum))
+        margin += encoding->request.clearance * fabs(source.scale * sum.scale) *
+                  sqrt(squares / (double)sum.count);
+    return margin;
+}
+
 struct qv_value qv_encoding_map(struct qv_encoding *encoding, qv_id id, size_t index)
 {
     const struct qv_query *query = encoding->request.query;
@@ -111,8 +128,9 @@ struct qv_value qv_encoding_map(struct qv_encoding *encoding, qv_id id, size_t i
     encoding->program.infeasible |= qv_range_empty(range);
 
     bool merged = query->settings.formulation == QV_FORMULATION_BIGM;
-    struct qv_curve_options options = {merged ? 2 : (size_t)query->settings.step_binaries,
-                                       encoding->request.inner};
+    struct qv_curve_options options = {
+        merged ? 2 : (size_t)query->settings.step_binaries,
+        choose_margin(encoding, source, range, table->integer_source)};
     struct qv_curve curve;
     if (qv_range_empty(range) || !qv_curve_make(&curve, table, range, options, &encoding->arena))
         return (struct qv_value){QV_NONE, 0, 0};
@@ -122,7 +140,8 @@ struct qv_value qv_encoding_map(struct qv_encoding *encoding, qv_id id, size_t i
         neuron.source = source_column(encoding, source, range, table->integer_source);
         value = (struct qv_value){add_neuron(encoding, neuron), curve.unit, curve.base};
     }
-    double band = qv_encoding_band(encoding, id, index) + (options.inner ? 0 : curve.error);
+    double band =
+        qv_encoding_band(encoding, id, index) + (encoding->request.inner ? 0 : curve.error);
     if (band == 0)
         return value;
     qv_rows_add_value(&encoding->program.rows, value, 1);

@@ -1,133 +1,26 @@
 #include "mip/search.h"
 
-#include "mip/adviser.h"
-
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_EXCLUSIONS = 256 };
 
 struct search {
     struct qv_arena arena;
+    const struct qv_session *session;
     struct qv_query *query;
-    struct qv_counters *counters;
-    struct qv_listener listener;
-    double *input;
     size_t exclusion_count;
     struct qv_exclusion exclusions[MOST_EXCLUSIONS];
-
-    struct qv_encoding encoding;
-    struct qv_adviser adviser;
 };
 
-static void offer(struct search *search, const double *solution)
+static enum qv_answer solve(const struct search *search, const struct qv_goal *goal, bool inner)
 {
-    struct qv_query *query = search->query;
-    double before = query->best_margin;
-    memcpy(search->input, query->best, query->graph->nodes[0].size * sizeof *search->input);
-    qv_encoding_input(&search->encoding, solution, search->input);
-    if (qv_query_offer(query, search->input) || query->best_margin < before)
-        search->listener.notify(search->listener.context, query);
-}
-
-static bool float_softmax(const struct qv_query *query)
-{
-    return !query->property.logits && query->graph->head.softmax == QV_SOFTMAX_FLOAT;
-}
-
-/* Whether inputs can be ruled out one by one: they are whole, and the device computes just what the
- * evaluator does. */
-static bool replay_settles(const struct qv_query *query)
-{
-    return query->graph->integer && query->graph->nodes[0].integer && !float_softmax(query);
-}
-
-/* Whether a node holds just the input that was offered last. */
-static bool replayed_all(const struct search *search, const struct qv_relaxation *relaxation)
-{
-    const struct qv_query *query = search->query;
-    if (!replay_settles(query) || query->overflowed != QV_NO_NODE)
-        return false;
-    for (size_t i = 0; i < query->graph->nodes[0].size; i++) {
-        int column = search->encoding.values[0][i].column;
-        if (column == QV_NONE ? query->ranges.lower[0][i] < query->ranges.upper[0][i]
-                              : relaxation->lower[column] < relaxation->upper[column])
-            return false;
-    }
-    return true;
-}
-
-/* The rounded point of a relaxation is often a counterexample, long before the search gets to it.
- */
-static const struct qv_advice *advise(void *context, const struct qv_relaxation *relaxation)
-{
-    static const struct qv_advice stop = {.infeasible = true};
-    struct search *search = context;
-    if (relaxation->round == 0)
-        offer(search, relaxation->value);
-    return search->query->falsified || (relaxation->round == 0 && replayed_all(search, relaxation))
-               ? &stop
-               : qv_adviser_run(&search->adviser, relaxation);
-}
-
-/* CBC loses a solution that costs exactly the cutoff, so that lies above 0 by more than its errors,
- * and below 1 if the cost is whole. The search for a real point that replays keeps as far below. */
-static double choose_cutoff(const struct qv_encoding *encoding, const struct qv_goal *goal)
-{
-    const struct qv_program *program = &encoding->program;
-    double reach = 0;
-    for (int c = 0; c < program->count; c++)
-        reach += fabs(program->columns[c].cost) *
-                 (program->columns[c].range.upper - program->columns[c].range.lower);
-    bool whole = true;
-    for (size_t r = 0; r < goal->row_count; r++)
-        whole &= goal->rows[r].integer;
-    if (whole)
-        return qv_min(0.01 + 1e-5 * reach, 0.5);
-    return (encoding->request.inner ? -1 : 1) * (1e-6 + 1e-5 * reach);
-}
-
-static enum qv_answer call_solver(struct search *search, double cutoff)
-{
-    const struct qv_program *program = &search->encoding.program;
-    double *solution = QV_NEW(&search->encoding.arena, double, (size_t)program->count);
-    double *start = QV_NEW(&search->encoding.arena, double, (size_t)program->count);
-    enum qv_answer answer = QV_ANSWER_FAILED;
-    if (qv_adviser_init(&search->adviser, &search->encoding, cutoff, search->counters) &&
-        solution && start) {
-        qv_query_recall(search->query);
-        qv_encoding_solution(&search->encoding, search->query->values, start);
-        struct qv_search plan = {cutoff, search->query->settings.strong_branching, start, advise,
-                                 search};
-        struct qv_solver *solver = qv_solver_new(program, search->counters);
-        answer = qv_solver_search(solver, &plan, solution);
-        qv_solver_free(solver);
-    }
-    qv_adviser_release(&search->adviser);
-    if (answer == QV_ANSWER_FOUND)
-        offer(search, solution);
-    if (answer == QV_ANSWER_FAILED)
-        qv_query_give_up(search->query, "the solver failed");
-    return search->query->falsified ? QV_ANSWER_FOUND : answer;
-}
-
-/* A point that is found has been offered, so query->values holds its evaluation. */
-static enum qv_answer solve(struct search *search, const struct qv_goal *goal, bool inner)
-{
-    struct qv_encoding *encoding = &search->encoding;
-    struct qv_request request = {search->query,      1,     goal, search->exclusion_count,
-                                 search->exclusions, inner, false};
-    enum qv_answer answer = QV_ANSWER_FAILED;
-    if (qv_encoding_make(encoding, &request))
-        qv_encoding_aim(encoding, goal);
-    if (!qv_encoding_check(encoding))
-        qv_query_give_up(search->query, "%s", encoding->refusal);
-    else if (encoding->program.infeasible)
-        answer = QV_ANSWER_NONE;
-    else
-        answer = call_solver(search, choose_cutoff(encoding, goal));
-    qv_encoding_release(encoding);
-    return answer;
+    struct qv_request request = {.query = search->query,
+                                 .goal_count = 1,
+                                 .goals = goal,
+                                 .exclusion_count = search->exclusion_count,
+                                 .exclusions = search->exclusions,
+                                 .inner = inner};
+    return qv_attempt_run(search->session, &request);
 }
 
 static bool excluded(const struct search *search, qv_id id)
@@ -183,14 +76,14 @@ static bool exclude(struct search *search)
         excluded(search, id))
         id = 0;
     if (search->exclusion_count == MOST_EXCLUSIONS || excluded(search, id) ||
-        (id == 0 && !replay_settles(query)))
+        (id == 0 && !qv_replay_settles(query)))
         return false;
     size_t size = graph->nodes[id].size;
     double *lower = qv_arena_copy(&search->arena, query->values[id], size, sizeof *lower);
     double *upper = qv_arena_copy(&search->arena, query->values[id], size, sizeof *upper);
     double *scratch = QV_NEW(&search->arena, double, 2 * size);
     if (qv_arena_failed(&search->arena) ||
-        (float_softmax(query) && !holds_on(query, (struct qv_box){lower, upper}, scratch)))
+        (qv_softmax_rounds(query) && !holds_on(query, (struct qv_box){lower, upper}, scratch)))
         return false;
     if (id != 0)
         grow_box(query, lower, upper, scratch);
@@ -225,7 +118,7 @@ static void decide_goal(struct search *search, struct qv_goal *goal)
         closed &= close_case(search, &cases[c]);
     if (closed && !query->falsified)
         qv_query_close(query, goal, QV_TRUST_SOLVER);
-    search->listener.notify(search->listener.context, query);
+    search->session->notify(search->session->context, query);
 }
 
 struct turn {
@@ -250,17 +143,15 @@ static void order_goals(struct qv_query *query, struct turn *turns)
     qsort(turns, query->goal_count, sizeof *turns, by_distance);
 }
 
-void qv_mip_search(struct qv_query *query, struct qv_counters *counters,
-                   struct qv_listener listener)
+void qv_mip_search(const struct qv_session *session)
 {
-    struct search search = {.query = query, .counters = counters, .listener = listener};
+    struct qv_query *query = session->query;
+    struct search search = {.session = session, .query = query};
     struct turn *turns = QV_NEW(&search.arena, struct turn, query->goal_count);
-    search.input = QV_NEW(&search.arena, double, query->graph->nodes[0].size);
-    if (turns && search.input) {
+    if (turns)
         order_goals(query, turns);
-        for (size_t t = 0; t < query->goal_count && !query->falsified; t++)
-            if (!query->goals[turns[t].goal].closed)
-                decide_goal(&search, &query->goals[turns[t].goal]);
-    }
+    for (size_t t = 0; turns && t < query->goal_count && !query->falsified; t++)
+        if (!query->goals[turns[t].goal].closed)
+            decide_goal(&search, &query->goals[turns[t].goal]);
     qv_arena_release(&search.arena);
 }

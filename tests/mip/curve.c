@@ -26,7 +26,7 @@ static size_t check_curve(const struct qv_table *table, struct qv_range range)
 {
     struct qv_arena arena = {0};
     struct qv_curve curve;
-    cr_assert(qv_curve_make(&curve, table, range, (struct qv_curve_options){2, false}, &arena));
+    cr_assert(qv_curve_make(&curve, table, range, (struct qv_curve_options){2, 0}, &arena));
     for (size_t k = 2; k < 2 * table->pieces; k++) {
         double x =
             qv_clamp(qv_table_start(table, k / 2) - (double)(k % 2), range.lower, range.upper);
