@@ -211,6 +211,7 @@ struct attempt {
     const Onnx__ModelProto *file;
     size_t bytes;
     double reach;
+    double effort; /* what earlier attempts have left */
     bool may_narrow, too_wide;
 };
 
@@ -228,7 +229,7 @@ static bool read_once(struct attempt *attempt, const struct qv_read_options *opt
     struct reader reader = {
         .lowering = {model->graph, &scratch, error, .ideal = runtime == QV_REAL,
                      .optimising = runtime != QV_REAL && !qv_onnx_is_qonnx(attempt->file->graph),
-                     .effort = FREE_EFFORT},
+                     .effort = attempt->effort},
         .model = attempt->file,
         .options = options,
         .may_narrow = attempt->may_narrow};
@@ -237,6 +238,7 @@ static bool read_once(struct attempt *attempt, const struct qv_read_options *opt
     bool read = read_opset(&reader) && qv_onnx_index_names(&reader) &&
                 add_input(&reader, attempt->reach) && qv_onnx_lower_all(&reader) &&
                 add_output(&reader) && add_notes(&reader, model);
+    attempt->effort = qv_min(attempt->effort, reader.lowering.effort);
     attempt->too_wide = reader.lowering.too_wide;
     qv_arena_release(&scratch);
     return read;
@@ -269,7 +271,8 @@ bool qv_onnx_read(struct qv_bytes bytes, const struct qv_read_options *options,
                   struct qv_model *model, struct qv_error *error)
 {
     struct qv_arena arena = {0};
-    struct attempt attempt = {qv_onnx_unpack(bytes, &arena, error), .bytes = bytes.size};
+    struct attempt attempt = {qv_onnx_unpack(bytes, &arena, error), .bytes = bytes.size,
+                              .effort = FREE_EFFORT};
     bool read = attempt.file && read_widest(&attempt, options, model, error);
     qv_arena_release(&arena);
     return read;

@@ -118,10 +118,13 @@ Test(onnx, the_sign_of_zero_is_zero)
 
 Test(onnx, fused_operators_match_bit_for_bit)
 {
-    static const struct fixture fixtures[] = {
-        {"qdq_uint8", "iMAAMAMMAMAm", EXACT}, {"qdq_int8", "iMAAMXAMAMm", EXACT},
-        {"qdq_average", NULL, EXACT},         {"qlinear", NULL, EXACT},
-        {"qlinear_pool", NULL, EXACT},        {"integer_product", "IA", EXACT}};
+    static const struct fixture fixtures[] = {{"qdq_uint8", "iMAAMAMMAMAm", EXACT},
+                                              {"qdq_int8", "iMAAMXAMAMm", EXACT},
+                                              {"qdq_average", NULL, EXACT},
+                                              {"qdq_whole_average", "iMAAMm", EXACT},
+                                              {"qlinear", NULL, EXACT},
+                                              {"qlinear_pool", NULL, EXACT},
+                                              {"integer_product", "IA", EXACT}};
     check_all(fixtures, QV_COUNT(fixtures), ANY_INPUTS);
 }
 
@@ -200,6 +203,7 @@ Test(onnx, refusals_name_the_cause)
         {"weights_only", "only its weights quantised"},
         {"float_weights", "quantises its float weights"},
         {"double_pair", "merges it with the pair before"},
+        {"parted_pairs", "merges it with the pair before"},
         {"bias_scale", "scale of its bias"},
         {"inner_softmax", "only at the end"},
         {"outside", "outside the model's folder"},

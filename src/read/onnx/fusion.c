@@ -7,15 +7,24 @@
 
 enum { MOST_HOPS = 64 };
 
-/* Operators across which the runtime moves a quantiser, or which it removes. */
-static bool transparent(const Onnx__NodeProto *node)
+/* Operators that the runtime may remove, or move past a quantiser. */
+static bool movable(struct reader *reader, const Onnx__NodeProto *node)
 {
-    static const char *const names[] = {"Cast",  "Dropout", "Identity",  "MaxPool",  "Reshape",
+    static const char *const names[] = {"Cast",  "Dropout", "Identity",  "Reshape",
                                         "Slice", "Squeeze", "Transpose", "Unsqueeze"};
     for (size_t k = 0; k < QV_COUNT(names); k++)
         if (qv_onnx_is(node, names[k]))
             return true;
-    return false;
+    bool adds = qv_onnx_is(node, "Add") || qv_onnx_is(node, "Sub");
+    bool scales = qv_onnx_is(node, "Mul") || qv_onnx_is(node, "Div");
+    return (adds || scales) &&
+           (qv_onnx_peek(reader, node, 0) == scales || qv_onnx_peek(reader, node, 1) == scales);
+}
+
+/* Operators across which the runtime copies a quantiser. */
+static bool transparent(struct reader *reader, const Onnx__NodeProto *node)
+{
+    return qv_onnx_is(node, "MaxPool") || movable(reader, node);
 }
 
 static bool clips(const Onnx__NodeProto *node)
@@ -23,28 +32,55 @@ static bool clips(const Onnx__NodeProto *node)
     return qv_onnx_is(node, "Relu") || qv_onnx_is(node, "Clip");
 }
 
-/* The DequantizeLinear that may end up directly before input k, or NULL. */
-static const struct quantised *source_behind(const struct reader *reader, size_t k)
+typedef bool passable(struct reader *reader, const Onnx__NodeProto *node);
+
+/* The nearest operator before input k of a node that cannot be passed, or NULL. */
+static const Onnx__NodeProto *operator_behind(struct reader *reader, const Onnx__NodeProto *node,
+                                              size_t k, passable *passes)
 {
-    const Onnx__NodeProto *node = qv_onnx_producer(reader, reader->node, k);
-    for (int hop = 0; hop < MOST_HOPS && transparent(node); hop++)
-        node = qv_onnx_producer(reader, node, 0);
+    node = qv_onnx_producer(reader, node, k);
+    for (int hop = 0; hop < MOST_HOPS && node && passes(reader, node); hop++)
+        node = qv_onnx_producer(reader, node, !isnan(qv_onnx_peek(reader, node, 0)));
+    return node;
+}
+
+static const struct quantised *origin_of(const struct reader *reader, const Onnx__NodeProto *node)
+{
     const struct slot *slot =
         qv_onnx_is(node, "DequantizeLinear") ? qv_onnx_slot(reader, node->output[0]) : NULL;
     return slot ? slot->value.origin : NULL;
 }
 
+/* The DequantizeLinear that may end up directly before input k, or NULL. */
+static const struct quantised *source_behind(struct reader *reader, size_t k)
+{
+    return origin_of(reader, operator_behind(reader, reader->node, k, transparent));
+}
+
 /* The QuantizeLinear that may end up directly after a node, or NULL. */
-static const Onnx__NodeProto *quantiser_ahead(const struct reader *reader,
-                                              const Onnx__NodeProto *node)
+static const Onnx__NodeProto *quantiser_ahead(struct reader *reader, const Onnx__NodeProto *node)
 {
     for (int hop = 0; node && hop < MOST_HOPS; hop++) {
         const struct slot *slot = node->n_output ? qv_onnx_slot(reader, node->output[0]) : NULL;
         node = slot ? slot->quantiser ? slot->quantiser : slot->consumer : NULL;
-        if (!transparent(node) && !clips(node))
+        if (!transparent(reader, node) && !clips(node))
             break;
     }
     return qv_onnx_is(node, "QuantizeLinear") ? node : NULL;
+}
+
+/* The runtime replaces two pairs in a row by one pair with a scale of its own choosing. */
+bool qv_onnx_pairs_merge(struct reader *reader, const struct quantised *target)
+{
+    const struct quantised *source =
+        origin_of(reader, operator_behind(reader, reader->node, 0, movable));
+    if (!reader->lowering.optimising || !source || source->stored.data ||
+        source->zero.type != target->zero.type || qv_onnx_same_parameters(source, target))
+        return false;
+    const Onnx__NodeProto *next = qv_onnx_slot(reader, reader->node->output[0])->consumer;
+    return qv_onnx_is(operator_behind(reader, source->node, 0, movable), "QuantizeLinear") &&
+           qv_onnx_sole_reader(reader, source->node) &&
+           (qv_onnx_is(next, "DequantizeLinear") || movable(reader, next));
 }
 
 enum stored_as { STORED_UNSIGNED, STORED_SIGNED, STORED_OTHER };
@@ -303,7 +339,7 @@ bool qv_onnx_average(struct reader *reader, struct value *value, int variant)
     if (sink.fuses && source_stored_as(reader, value->origin) == STORED_UNSIGNED) {
         struct operand target = operand_of(&sink.target);
         return (variant ? qv_onnx_integer_mean(reader, x, &sink.target, value)
-                        : qv_onnx_integer_average(reader, value, &target)) &&
+                        : qv_onnx_integer_average(reader, x, &target, value)) &&
                bind_fused(reader, &sink, value);
     }
     if (!(variant ? qv_onnx_global_pool : qv_onnx_pool)(reader, value, POOL_MEAN))

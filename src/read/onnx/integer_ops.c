@@ -195,11 +195,17 @@ bool qv_onnx_integer_mean(struct reader *reader, const struct quantised *x,
            qv_onnx_saturate(reader, result, zero_of(target), target);
 }
 
-/* The kernel adds in float32, so ties depend on the addends and not only on their total. The
- * evaluator takes them in the same order, and proofs allow for any. */
-bool qv_onnx_integer_average(struct reader *reader, struct value *value,
-                             const struct operand *target)
+/* A window that is the whole image goes to the kernel of the global pool. The other kernel adds in
+ * float32, so ties depend on the addends and not only on their total. The evaluator takes them in
+ * the same order, and proofs allow for any. */
+bool qv_onnx_integer_average(struct reader *reader, const struct quantised *x,
+                             const struct operand *target, struct value *value)
 {
+    bool global;
+    if (!qv_onnx_pool_is_global(reader, &value->shape, &global))
+        return false;
+    if (global)
+        return qv_onnx_integer_mean(reader, x, &target->quantised, value);
     return qv_onnx_pool(reader, value, POOL_QUANTISED_MEAN) &&
            push(reader, value, STEP_DIVIDE, scale_of(&target->quantised), 0) &&
            push(reader, value, STEP_ADD, shifted_zero(target), 0) &&
@@ -230,7 +236,7 @@ bool qv_onnx_qlinear_unary(struct reader *reader, struct value *value, int varia
     if (variant == WRAPPED_SOFTMAX)
         return qv_onnx_integer_softmax(reader, value, &target);
     if (variant == WRAPPED_POOL)
-        return qv_onnx_integer_average(reader, value, &(struct operand){target, 0});
+        return qv_onnx_integer_average(reader, &x, &(struct operand){target, 0}, value);
     return (variant == WRAPPED_LEAK ? qv_onnx_leaky_relu(reader, value, 0)
                                     : qv_onnx_unary(reader, value, STEP_SIGMOID)) &&
            qv_onnx_quantise(reader, value, &target);

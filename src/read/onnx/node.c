@@ -94,11 +94,6 @@ bool qv_onnx_index_names(struct reader *reader)
     return merge_slots(reader) && count_readers(reader);
 }
 
-bool qv_onnx_is(const Onnx__NodeProto *node, const char *op_type)
-{
-    return node && node->op_type && !strcmp(node->op_type, op_type);
-}
-
 static struct slot *result_of(const struct reader *reader, const Onnx__NodeProto *node)
 {
     return node->n_output ? qv_onnx_slot(reader, node->output[0]) : NULL;

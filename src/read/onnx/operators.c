@@ -172,6 +172,8 @@ static const struct operator_row *find_row(struct reader *reader)
     if (node->n_input < row->least_inputs || node->n_input > row->most_inputs)
         (void)refuse(reader, "it has %zu inputs, not %zu to %zu", node->n_input, row->least_inputs,
                      row->most_inputs);
+    if (!*node->output[0])
+        (void)refuse(reader, "its first output has no name");
     for (size_t k = 1; k < node->n_output; k++) {
         const struct slot *slot = qv_onnx_slot(reader, node->output[k]);
         if (slot && (slot->needed || qv_onnx_is(node, "BatchNormalization")))

@@ -188,6 +188,25 @@ bool qv_onnx_pool(struct reader *reader, struct value *value, int variant)
     return pool_with(reader, &source, &window, variant, value);
 }
 
+bool qv_onnx_pool_is_global(struct reader *reader, const struct qv_shape *image, bool *global)
+{
+    struct integers kernel;
+    struct geometry geometry;
+    if (!qv_onnx_integers(reader, "kernel_shape", NO_INPUT, &kernel))
+        return false;
+    *global = kernel.count + 2 == image->rank;
+    if (*global && !read_geometry(reader, kernel.count, &geometry))
+        return false;
+    for (size_t k = 0; *global && k < kernel.count; k++) {
+        struct qv_axis axis;
+        if (!lay_axis(reader, &geometry, &kernel, k, (int64_t)image->axis[k + 2], &axis))
+            return false;
+        *global = axis.kernel == axis.size && axis.count == 1 && axis.pad == 0 &&
+                  geometry.pads.at[kernel.count + k] == 0;
+    }
+    return true;
+}
+
 /* Puts the reduced axes first, as the cells of one window whose channels are the other axes. */
 static bool reduction_window(struct reader *reader, struct value *source, const bool *reduced,
                              bool keep_axes, struct qv_window *window, struct value *result)

@@ -121,20 +121,10 @@ bool qv_onnx_dequantise(struct reader *reader, const struct quantised *source, s
            qv_onnx_from_levels(reader, value, &spread_out.scale, &spread_out.zero);
 }
 
-static bool same_parameters(const struct quantised *a, const struct quantised *b)
+bool qv_onnx_same_parameters(const struct quantised *a, const struct quantised *b)
 {
     return per_tensor(a) && per_tensor(b) && scale_of(a) == scale_of(b) &&
            zero_of(a) == zero_of(b) && a->zero.type == b->zero.type;
-}
-
-/* onnxruntime replaces two pairs in a row by one pair with a scale of its own choosing. */
-static bool pairs_merge(const struct reader *reader, const struct quantised *source,
-                        const struct quantised *target)
-{
-    return reader->lowering.optimising && source->zero.type == target->zero.type &&
-           qv_onnx_is(qv_onnx_producer(reader, source->node, 0), "QuantizeLinear") &&
-           qv_onnx_sole_reader(reader, source->node) &&
-           qv_onnx_is(qv_onnx_sole_reader(reader, reader->node), "DequantizeLinear");
 }
 
 bool qv_onnx_quantize_linear(struct reader *reader, struct value *value, int variant)
@@ -144,11 +134,11 @@ bool qv_onnx_quantize_linear(struct reader *reader, struct value *value, int var
     const struct quantised *source = value->data ? NULL : value->origin;
     if (!qv_onnx_target_of(reader, reader->node, &target))
         return false;
-    if (source && same_parameters(source, &target)) {
+    if (source && qv_onnx_same_parameters(source, &target)) {
         *value = source->stored;
         return true;
     }
-    if (source && pairs_merge(reader, source, &target))
+    if (qv_onnx_pairs_merge(reader, &target))
         return refuse(reader, "onnxruntime merges it with the pair before it, at another scale; "
                               "remove one pair, or use --runtime real");
     return qv_onnx_quantise(reader, value, &target);

@@ -35,6 +35,7 @@ bool qv_onnx_parameters(struct reader *reader, size_t k, enum type type,
 bool qv_onnx_target_of(struct reader *reader, const Onnx__NodeProto *node,
                        struct quantised *target);
 
+bool qv_onnx_same_parameters(const struct quantised *a, const struct quantised *b);
 bool qv_onnx_quantise(struct reader *reader, struct value *value, const struct quantised *target);
 bool qv_onnx_dequantise(struct reader *reader, const struct quantised *source, struct value *value);
 
@@ -85,9 +86,9 @@ void qv_onnx_allow_for_zeros(const struct reader *reader, struct value *value, d
 
 bool qv_onnx_integer_mean(struct reader *reader, const struct quantised *x,
                           const struct quantised *target, struct value *result);
-/* QLinearAveragePool, on a value that has been dequantised. */
-bool qv_onnx_integer_average(struct reader *reader, struct value *value,
-                             const struct operand *target);
+/* QLinearAveragePool. `value` comes in as the dequantised `x`. */
+bool qv_onnx_integer_average(struct reader *reader, const struct quantised *x,
+                             const struct operand *target, struct value *value);
 bool qv_onnx_integer_softmax(struct reader *reader, struct value *value,
                              const struct quantised *target);
 
@@ -96,7 +97,9 @@ qv_onnx_lowering qv_onnx_qlinear_pair, qv_onnx_qlinear_unary, qv_onnx_qlinear_co
 
 /* fusion.c: the float operators that onnxruntime may replace. */
 
-qv_onnx_lowering qv_onnx_layer, qv_onnx_pair, qv_onnx_average;
-qv_onnx_lowering qv_onnx_final_softmax;
+/* Whether the current QuantizeLinear may be merged with an earlier one of another scale. */
+bool qv_onnx_pairs_merge(struct reader *reader, const struct quantised *target);
+
+qv_onnx_lowering qv_onnx_layer, qv_onnx_pair, qv_onnx_average, qv_onnx_final_softmax;
 
 #endif

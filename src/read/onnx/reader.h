@@ -6,6 +6,8 @@
 
 #include "onnx.pb-c.h"
 
+#include <string.h>
+
 /* A named tensor. */
 struct slot {
     const char *name;
@@ -72,7 +74,10 @@ const Onnx__NodeProto *qv_onnx_producer(const struct reader *reader, const Onnx_
 /* Input k of any node if it is a constant of one element, and otherwise NaN. */
 double qv_onnx_peek(struct reader *reader, const Onnx__NodeProto *node, size_t k);
 
-bool qv_onnx_is(const Onnx__NodeProto *node, const char *op_type);
+static inline bool qv_onnx_is(const Onnx__NodeProto *node, const char *op_type)
+{
+    return node && node->op_type && !strcmp(node->op_type, op_type);
+}
 
 /* Gives a node's first output its value. */
 bool qv_onnx_bind(struct reader *reader, const Onnx__NodeProto *node, struct value *value);
@@ -184,6 +189,9 @@ bool qv_onnx_window(struct reader *reader, struct value *image, const struct int
 /* QLinearAveragePool is known to add first and then divide; a float kernel may do otherwise. */
 enum pooling { POOL_MAX, POOL_MEAN, POOL_QUANTISED_MEAN, POOL_SUM };
 qv_onnx_lowering qv_onnx_pool, qv_onnx_global_pool, qv_onnx_reduce;
+
+/* Whether the node's window is exactly the image, without padding. */
+bool qv_onnx_pool_is_global(struct reader *reader, const struct qv_shape *image, bool *global);
 
 /* Sums each channel of an image [1, channels, ...] in 32 bits, less a zero point. */
 bool qv_onnx_channel_totals(struct reader *reader, struct value *value, double zero);

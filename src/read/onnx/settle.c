@@ -211,8 +211,6 @@ static bool clip_node(struct lowering *lowering, struct value *value, size_t bef
 {
     const struct step *step = &value->chain.steps[before];
     struct value scaled = {.chain = chain_head(value->chain, before)};
-    if (step->operation != STEP_CLIP)
-        return true;
     struct step clip = {STEP_CLIP, .a = list_of(bound_on_node(&scaled, &step->a)),
                         .b = list_of(bound_on_node(&scaled, &step->b))};
     if (isnan(clip.a.all) || isnan(clip.b.all))
@@ -261,13 +259,14 @@ static bool advance_node(struct lowering *lowering, struct value *value)
         return add_curve(lowering, value, linear + 1);
     bool settled = linear == settled_steps(lowering, value);
     bool done = false;
-    if (integer && settled && next && !clip_node(lowering, value, linear, &done))
+    if (integer && settled && next && next->operation == STEP_CLIP &&
+        !clip_node(lowering, value, linear, &done))
         return false;
     if (integer && !settled && definite && !shift_integers(lowering, value, linear, &done))
         return false;
     if (done)
         return true;
-    if (linear || inexact_integers(lowering, value))
+    if (linear || !next || inexact_integers(lowering, value))
         return fold_and_commit(lowering, value, linear);
     if (integer && next->operation == STEP_CLIP && !keeps_whole(next))
         return fold_and_commit(lowering, value, 0);

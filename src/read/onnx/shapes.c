@@ -132,7 +132,7 @@ bool qv_onnx_permute(struct reader *reader, struct value *value, int variant)
     (void)variant;
     struct integers given;
     bool marked[QV_MOST_AXES] = {0};
-    size_t order[QV_MOST_AXES];
+    size_t order[QV_MOST_AXES] = {0};
     size_t rank = value->shape.rank;
     if (!qv_onnx_integers(reader, "perm", NO_INPUT, &given) ||
         !qv_onnx_axes(reader, &given, rank, marked))

@@ -33,9 +33,11 @@ double *qv_onnx_keep(struct lowering *lowering, size_t count)
 
 bool qv_onnx_spend(struct lowering *lowering, double effort)
 {
+    if (!(effort <= lowering->effort))
+        return qv_fail(lowering->error,
+                       "reading takes more work than a file of this size may claim");
     lowering->effort -= effort;
-    return lowering->effort >= 0 ||
-           qv_fail(lowering->error, "reading takes more work than a file of this size may claim");
+    return true;
 }
 
 struct shape_text qv_onnx_shape_text(const struct qv_shape *shape)
@@ -143,7 +145,7 @@ uint32_t *qv_onnx_broadcast_index(struct lowering *lowering, const struct qv_sha
 
 bool qv_onnx_transpose(struct lowering *lowering, struct value *value, const size_t *order)
 {
-    int64_t own[QV_MOST_AXES];
+    int64_t own[QV_MOST_AXES] = {0};
     int64_t stride[QV_MOST_AXES];
     struct qv_shape shape = {.rank = value->shape.rank};
     qv_onnx_strides(&value->shape, own);

@@ -170,7 +170,7 @@ bool qv_onnx_add_node(struct lowering *lowering, struct value *value, struct qv_
  * then nothing is done: the order of float operations decides some step. */
 bool qv_onnx_staircase(struct lowering *lowering, struct value *value, size_t count, bool *certain);
 
-/* sum.c: linear maps. */
+/* sum.c and fold.c: linear maps. */
 
 /* One term of a sum. Its weights, in the graph's arena, apply to the value's node; the zero point
  * and scale of the settled value are still to be taken in. */
