@@ -87,8 +87,8 @@ struct qv_form *qv_form_combine(struct qv_former *former, double constant,
     uint32_t kept = 0;
     for (uint32_t k = 0; k < used; k++) {
         place[total->parts[k].variable] = 0;
-        total->parts[kept] = total->parts[k];
-        kept += total->parts[k].weight != 0;
+        if (total->parts[k].weight != 0)
+            total->parts[kept++] = total->parts[k];
     }
     *total = (struct qv_form){.constant = constant, .error = error, .count = kept};
     return total;
@@ -111,7 +111,7 @@ static double common_unit(const struct qv_form *form, double tolerance)
     double unit = 0;
     for (uint32_t k = 0; k < form->count; k++) {
         double next = fabs(form->parts[k].weight);
-        while (next != unit && next > tolerance) {
+        while (next != unit && next != 2 * unit && next > tolerance) {
             double rest = fabs(remainder(unit, next));
             unit = next;
             next = rest;
@@ -146,20 +146,21 @@ static void make_sum(struct qv_former *former, struct qv_form *form)
         return;
     circuit->sums = sums;
     double unit = choose_unit(form);
+    double inverse = 1 / unit;
     double lost = 0;
     int64_t total = 0;
     int64_t span = 0;
     uint32_t count = 0;
     for (uint32_t k = 0; k < form->count && span <= QV_CIRCUIT_MOST_SPAN; k++) {
         struct qv_part part = form->parts[k];
-        double steps = qv_clamp(part.weight / unit, -0x1p30, 0x1p30);
+        double steps = qv_clamp(part.weight * inverse, -0x1p30, 0x1p30);
         int32_t weight = (int32_t)(steps + copysign(0.5, steps));
         int64_t most = circuit->variables[part.variable].most;
         lost += fabs(part.weight - weight * unit) * (double)most;
         total += weight * most;
         span += abs(weight) * most;
-        addends[count] = (struct qv_addend){part.variable, weight};
-        count += weight != 0;
+        if (weight)
+            addends[count++] = (struct qv_addend){part.variable, weight};
     }
     if (span > QV_CIRCUIT_MOST_SPAN || !isfinite(form->error + lost + form->constant)) {
         qv_former_refuse(former, "too large for a SAT encoding: a sum spans over 2^29 values");

@@ -17,7 +17,7 @@ struct lowering {
 struct scratch {
     struct qv_form **forms; /* per element, once known */
     struct qv_scaled_form *pending;
-    uint32_t *column;
+    uint32_t *column, *open;
     double *weight;
 };
 
@@ -53,20 +53,18 @@ static struct qv_form *affine_form(struct lowering *lowering, qv_id id, size_t i
         const double *lower = lowering->ranges->lower[term->source];
         const double *upper = lowering->ranges->upper[term->source];
         size_t length = qv_term_row(term, index, scratch->column, scratch->weight);
-        /* Whether a source is fixed cannot be predicted, so those are dropped without a branch. */
         size_t open = 0;
         for (size_t k = 0; k < length; k++) {
             uint32_t j = scratch->column[k];
-            double weight = scratch->weight[k];
+            /* Whether a source is fixed cannot be predicted, so that is no branch. */
             bool fixed = node->integer & (lower[j] == upper[j]);
-            constant += weight * lower[j] * fixed;
-            scratch->column[open] = j;
-            scratch->weight[open] = weight;
+            constant += scratch->weight[k] * lower[j] * fixed;
+            scratch->open[open] = (uint32_t)k;
             open += !fixed;
         }
-        for (size_t k = 0; k < open; k++)
+        for (const uint32_t *k = scratch->open; k < scratch->open + open; k++)
             scratch->pending[count++] = (struct qv_scaled_form){
-                form_of(lowering, term->source, scratch->column[k]), scratch->weight[k]};
+                form_of(lowering, term->source, scratch->column[*k]), scratch->weight[*k]};
     }
     return widened(
         qv_form_combine(&lowering->former, constant, scratch->pending, count, node->integer),
@@ -206,6 +204,7 @@ static bool prepare(struct lowering *lowering, qv_id id)
         scratch->forms = qv_former_take(former, node->size, sizeof(struct qv_form *));
         scratch->pending = qv_former_take(former, room, sizeof *scratch->pending);
         scratch->column = qv_former_take(former, room, sizeof *scratch->column);
+        scratch->open = qv_former_take(former, room, sizeof *scratch->open);
         scratch->weight = qv_former_take(former, room, sizeof *scratch->weight);
     }
     return !former->refused;

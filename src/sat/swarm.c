@@ -10,17 +10,12 @@ enum { LANES = 16 };
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
 #define EACH_LANE(l) _Pragma("omp simd") for (int l = 0; l < LANES; l++)
 
-struct link {
-    uint32_t variable;
-    float weight;
-};
-
 /* The sums that gates read, in the order of their first gates. */
 struct stage {
     lanes total;
     lanes favour; /* a random factor on its pull, so that lanes recruit different gates */
     lanes seed;   /* 1 in the lanes that are after its goal */
-    uint32_t sum, start, end;
+    struct qv_sum sum;
     bool deep;    /* it reads a gate */
     float spread; /* the length of its weights times their variables' ranges */
 };
@@ -33,7 +28,6 @@ struct rival {
 struct qv_swarm {
     lanes width, stride; /* each lane's own factors on the softness */
     struct qv_circuit *circuit;
-    struct link *links;
     struct stage *stages;
     size_t stage_count;
     uint32_t *stage_of;                 /* per sum */
@@ -50,22 +44,23 @@ struct qv_swarm {
 static void add_stages(struct qv_swarm *swarm)
 {
     const struct qv_circuit *circuit = swarm->circuit;
-    uint32_t used = 0;
     for (uint32_t s = 0; s < circuit->sum_count; s++) {
         const struct qv_sum sum = circuit->sums[s];
         if (sum.first_gate == QV_NO_GATE)
             continue;
-        struct stage stage = {.sum = s, .start = used, .end = used + sum.count};
+        bool deep = false;
+        int64_t squares = 0;
         for (uint32_t k = 0; k < sum.count; k++) {
             struct qv_addend addend = sum.addends[k];
-            swarm->links[used++] = (struct link){addend.variable, (float)addend.weight};
-            float reach = (float)(addend.weight * circuit->variables[addend.variable].most);
-            stage.deep |= addend.variable >= circuit->input_count;
-            stage.spread += reach * reach;
+            int64_t reach = (int64_t)addend.weight * circuit->variables[addend.variable].most;
+            deep |= addend.variable >= circuit->input_count;
+            squares += reach * reach;
         }
-        stage.spread = sqrtf(stage.spread);
-        swarm->stage_of[s] = (uint32_t)swarm->stage_count;
-        swarm->stages[swarm->stage_count++] = stage;
+        struct stage *stage = &swarm->stages[swarm->stage_count];
+        stage->sum = sum;
+        stage->deep = deep;
+        stage->spread = sqrtf((float)squares);
+        swarm->stage_of[s] = (uint32_t)swarm->stage_count++;
     }
 }
 
@@ -76,7 +71,6 @@ struct qv_swarm *qv_swarm_new(struct qv_circuit *circuit, const size_t *goals, s
     if (!swarm)
         return NULL;
     swarm->circuit = circuit;
-    swarm->links = QV_NEW(arena, struct link, circuit->addend_count);
     swarm->stages = QV_NEW(arena, struct stage, circuit->sum_count);
     swarm->stage_of = QV_NEW(arena, uint32_t, circuit->sum_count);
     swarm->value = QV_NEW(arena, lanes, circuit->variable_count);
@@ -95,15 +89,16 @@ struct qv_swarm *qv_swarm_new(struct qv_circuit *circuit, const size_t *goals, s
     return swarm;
 }
 
-QV_INLINE void add_up(struct stage *stage, const struct link *links, const lanes *value)
+QV_INLINE void add_up(struct stage *stage, const lanes *value)
 {
+    const struct qv_addend *addend = stage->sum.addends;
+    const struct qv_addend *end = addend + stage->sum.count;
     lanes part[4] = {{0}};
-    uint32_t k = stage->start;
-    for (; k + 4 <= stage->end; k += 4)
-        for (uint32_t j = 0; j < 4; j++)
-            part[j] += links[k + j].weight * value[links[k + j].variable];
-    for (; k < stage->end; k++)
-        part[0] += links[k].weight * value[links[k].variable];
+    for (; end - addend >= 4; addend += 4)
+        for (size_t j = 0; j < 4; j++)
+            part[j] += (float)addend[j].weight * value[addend[j].variable];
+    for (; addend < end; addend++)
+        part[0] += (float)addend->weight * value[addend->variable];
     stage->total = (part[0] + part[1]) + (part[2] + part[3]);
 }
 
@@ -111,8 +106,8 @@ QV_INLINE void evaluate(struct qv_swarm *swarm)
 {
     const struct qv_circuit *circuit = swarm->circuit;
     for (struct stage *stage = swarm->stages; stage < swarm->stages + swarm->stage_count; stage++) {
-        add_up(stage, swarm->links, swarm->value);
-        for (uint32_t g = circuit->sums[stage->sum].first_gate; g != QV_NO_GATE;
+        add_up(stage, swarm->value);
+        for (uint32_t g = stage->sum.first_gate; g != QV_NO_GATE;
              g = circuit->variables[g].next_gate) {
             float least = (float)circuit->variables[g].least;
             lanes bit = {0};
@@ -149,13 +144,13 @@ QV_INLINE void differentiate(struct qv_swarm *swarm, struct qv_softness softness
         float spreads = stage->deep ? softness.deep_width : softness.first_width;
         lanes width = swarm->width * (spreads * stage->spread) + 0.4F;
         lanes pull = stage->seed;
-        for (uint32_t g = circuit->sums[stage->sum].first_gate; g != QV_NO_GATE;
+        for (uint32_t g = stage->sum.first_gate; g != QV_NO_GATE;
              g = circuit->variables[g].next_gate)
             pull_gate(swarm, stage, g, &width, &pull);
         pull *= stage->favour;
-        const struct link *end = swarm->links + stage->end;
-        for (const struct link *link = swarm->links + stage->start; link < end; link++)
-            gradient[link->variable] += link->weight * pull;
+        const struct qv_addend *end = stage->sum.addends + stage->sum.count;
+        for (const struct qv_addend *addend = stage->sum.addends; addend < end; addend++)
+            gradient[addend->variable] += (float)addend->weight * pull;
     }
 }
 
