@@ -100,8 +100,8 @@ bool qv_onnx_folded(struct reader *reader, struct value *value, int variant)
     else if (!type_float(value->type))
         return refuse(reader, "it is supported on floats, not on integer tensors");
     for (size_t i = 0; i < value->size; i++) {
-        data[i] = fold(variant, operand[0].data[i], operand[count - 1].data[i]);
-        data[i] = value->type == TYPE_FLOAT && !reader->lowering.ideal ? (float)data[i] : data[i];
+        double result = fold(variant, operand[0].data[i], operand[count - 1].data[i]);
+        data[i] = narrow(result, value->type == TYPE_FLOAT && !reader->lowering.ideal);
     }
     return true;
 }

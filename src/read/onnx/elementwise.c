@@ -249,11 +249,6 @@ bool qv_onnx_clip(struct reader *reader, struct value *value, int variant)
                         (struct step){STEP_CLIP, .a = list_of(low), .b = list_of(high)});
 }
 
-static double narrow(double x, bool single)
-{
-    return single ? (float)x : x;
-}
-
 /* onnxruntime's kernel computes x * a + b, with a and b prepared as here. Its optimiser may turn a
  * batch norm on images into a convolution, which rounds differently. */
 bool qv_onnx_batch_norm(struct reader *reader, struct value *value, int variant)

@@ -83,11 +83,11 @@ static bool add(struct reader *reader, struct operand *a, struct operand *b,
         return add_activations(reader, x, inner, a->shift, p, grain, result);
     }
     *result = x->data ? *inner : *x;
-    if (!qv_onnx_stretch_both(reader, result, x->data ? x : inner) ||
-        !push(reader, x, STEP_ADD, x->data ? a->shift : 0, 0))
+    if (!qv_onnx_stretch_both(reader, result, x->data ? x : inner))
         return false;
     if (x->data)
-        return push(reader, x, STEP_MULTIPLY, p, 0) && push_each(reader, result, STEP_ADD, x);
+        return push(reader, x, STEP_ADD, a->shift, 0) && push(reader, x, STEP_MULTIPLY, p, 0) &&
+               push_each(reader, result, STEP_ADD, x);
     return push(reader, result, STEP_ADD, a->shift, 0) &&
            qv_onnx_push_with(lowering, result,
                              (struct step){STEP_FMA, list_of(p), .quantises = true}, NULL, inner);

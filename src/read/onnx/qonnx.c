@@ -55,10 +55,10 @@ static bool bit_width(struct reader *reader, size_t k, int *bits)
 
 static struct step clip_to_bits(const struct reader *reader, int bits, int64_t narrow_otherwise)
 {
-    double narrow = qv_onnx_int(reader, "narrow", narrow_otherwise) != 0;
+    double spared = qv_onnx_int(reader, "narrow", narrow_otherwise) != 0;
     bool is_signed = qv_onnx_int(reader, "signed", 1);
-    double low = is_signed ? -ldexp(1, bits - 1) + narrow : 0;
-    double high = is_signed ? ldexp(1, bits - 1) - 1 : ldexp(1, bits) - 1 - narrow;
+    double low = is_signed ? -ldexp(1, bits - 1) + spared : 0;
+    double high = is_signed ? ldexp(1, bits - 1) - 1 : ldexp(1, bits) - 1 - spared;
     return (struct step){STEP_CLIP, list_of(low), list_of(high), .quantises = true};
 }
 

@@ -8,11 +8,6 @@ static double sign_of(double x)
     return (x > 0) - (x < 0);
 }
 
-static double narrow(double x, bool single)
-{
-    return single ? (float)x : x;
-}
-
 static double count_thresholds(const struct step *step, double x, size_t row)
 {
     const double *threshold = step->thresholds + row * step->row_length;

@@ -23,6 +23,11 @@ static inline double pick(const struct list *list, size_t i)
     return list->period ? list->at[i % list->period] : list->all;
 }
 
+static inline double narrow(double x, bool single)
+{
+    return single ? (float)x : x;
+}
+
 enum operation {
     STEP_ADD,        /* x + a */
     STEP_MULTIPLY,   /* x * a */

@@ -195,12 +195,15 @@ bool qv_onnx_align(struct lowering *lowering, const struct value *constant,
     *list = value->size ? qv_onnx_list_shortest(constant->data, constant->size) : list_of(0);
     if (!list->period)
         return true;
-    uint32_t *from = qv_onnx_broadcast_index(lowering, &constant->shape, &value->shape);
-    struct qv_arena passing = {0};
-    double *values = QV_NEW(&passing, double, value->size);
+    if (!qv_onnx_spend(lowering, 2 * (double)value->size))
+        return false;
+    struct qv_arena passing = {.limit = lowering->scratch->limit};
+    struct lowering briefly = {.scratch = &passing, .error = lowering->error};
+    uint32_t *from = qv_onnx_broadcast_index(&briefly, &constant->shape, &value->shape);
+    double *values = TAKE(&briefly, double, value->size);
     for (size_t i = 0; from && values && i < value->size; i++)
         values[place_of(value, i)] = constant->data[from[i]];
-    bool aligned = from && checked(lowering, values);
+    bool aligned = from && values;
     if (aligned) {
         *list = qv_onnx_list_shortest(values, value->size);
         list->at = checked(lowering,
