@@ -23,7 +23,7 @@ static bool embed_samples(const struct qv_plan *plan, struct qv_model *model,
     model->samples =
         (struct qv_array){units->port.type, {2, {plan->row_count, units->size}}, values};
     if (plan->labels && qv_plan_classifies(plan) && qv_plan_output_size(plan) > 1)
-model->labels = (struct qv_array){QV_UINT32, {1, {plan->row_count}}, labels};
+        model->labels = (struct qv_array){QV_UINT32, {1, {plan->row_count}}, labels};
     return true;
 }
 

@@ -30,10 +30,15 @@ static enum qv_verdict run(struct qv_lineup lineup, enum qv_trust trust, const c
 {
     struct instance instance = instance_new(FAMILY_INT8, 1);
     struct qv_range margin;
-    struct qv_turns turns = {.query = instance_query(&instance), .deadline = qv_now() + 1e6, .trust = trust, .engine = engine, .margin = &margin};
+    struct qv_turns turns = {.query = instance_query(&instance),
+                             .deadline = qv_now() + 1e6,
+                             .trust = trust,
+                             .engine = engine,
+                             .margin = &margin};
     qv_lineup_run(&lineup, &turns);
     enum qv_verdict verdict = qv_query_verdict(turns.query);
-    cr_expect_eq(strstr(turns.query->reason, "--trust solver") != NULL, lineup.engines[0] == &solver && trust > QV_TRUST_SOLVER);
+    cr_expect_eq(strstr(turns.query->reason, "--trust solver") != NULL,
+                 lineup.engines[0] == &solver && trust > QV_TRUST_SOLVER);
     qv_query_free(turns.query);
     instance_free(&instance);
     return verdict;
@@ -43,7 +48,8 @@ Test(engines, a_proof_with_too_little_trust_leaves_the_query_to_the_next)
 {
     const struct qv_engine next = {"next", do_nothing, 1, QV_TRUST_SOUND, ""};
     const char *engine;
-    cr_expect_eq(run((struct qv_lineup){2, {&solver, &next}}, QV_TRUST_SOLVER, &engine), QV_VERIFIED);
+    cr_expect_eq(run((struct qv_lineup){2, {&solver, &next}}, QV_TRUST_SOLVER, &engine),
+                 QV_VERIFIED);
     cr_expect_str_eq(engine, "solver");
     cr_expect_eq(run((struct qv_lineup){2, {&solver, &next}}, QV_TRUST_SOUND, &engine), QV_UNKNOWN);
     cr_expect_str_eq(engine, "next");
