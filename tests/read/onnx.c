@@ -84,6 +84,8 @@ Test(onnx, sums_that_may_round_stay_real)
 {
     check_as("dyadic", &(struct fixture){"dyadic", "iaamaM", FLOAT}, ANY_INPUTS);
     check_as("dyadic", &(struct fixture){"dyadic", "IAamaM", FLOAT}, WHOLE_INPUTS(0, 1e6));
+    check_as("cancelled_divisor", &(struct fixture){"cancelled_divisor", "Ia", FLOAT},
+             WHOLE_INPUTS(0, 15));
     check_as("fused_tie", &(struct fixture){"fused_tie", "IMaM", 1}, WHOLE_INPUTS(0, 15));
 }
 

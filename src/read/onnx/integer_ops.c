@@ -124,8 +124,12 @@ void qv_onnx_allow_for_zeros(const struct reader *reader, struct value *value, d
 {
     if (!value->sum || reader->lowering.ideal)
         return;
+    double slope = 1; /* of the steps that follow the sum */
+    size_t period = qv_onnx_chain_period(&value->chain, 1);
+    for (size_t i = 0; i < period; i++)
+        slope = qv_min(slope, fabs(qv_onnx_scale(value, i)));
     value->sum->exact = false;
-    value->sum->band += 8 * 0x1p-24 * MOST_STORED * reach;
+    value->sum->band += 8 * 0x1p-24 * MOST_STORED * reach / slope;
 }
 
 bool qv_onnx_float_pair(struct reader *reader, enum arithmetic kind, struct value *a,

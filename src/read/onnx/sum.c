@@ -112,7 +112,7 @@ static bool find_units(const struct lowering *lowering, const struct sum *sum, s
     return true;
 }
 
-static bool find_whole_form(struct lowering *lowering, struct sum *sum)
+static bool find_whole_form(struct lowering *lowering, struct sum *sum, bool may_be_exact)
 {
     for (size_t k = 0; k < sum->term_count; k++)
         if (!lowering->graph->nodes[sum->terms[k].source].integer)
@@ -122,7 +122,7 @@ static bool find_whole_form(struct lowering *lowering, struct sum *sum)
     double *unit = TAKE(lowering, double, lanes);
     if (!mass || !unit || !measure(lowering, sum, lanes, mass))
         return false;
-    sum->exact = find_grains(lowering, sum, lanes, mass, unit);
+    sum->exact = may_be_exact && find_grains(lowering, sum, lanes, mass, unit);
     if (!sum->exact && !find_units(lowering, sum, lanes, unit))
         return true;
     if (!sum->exact)
@@ -174,6 +174,19 @@ static bool scaled(const struct value *value)
     return value->chain.count > (qv_onnx_zero(value) != 0);
 }
 
+/* A quotient may have been rounded, even if the weights cancel its divisor. */
+static bool scale_may_be_exact(const struct value *value)
+{
+    const struct step *step = &value->chain.steps[value->chain.count - 1];
+    for (size_t i = 0; i == 0 || i < step->a.period; i++) {
+        double a = pick(&step->a, i);
+        if ((a != 0 && !unit_safe(a)) ||
+            (step->operation == STEP_DIVIDE && fabs(a) != qv_onnx_grain(a)))
+            return false;
+    }
+    return true;
+}
+
 bool qv_onnx_sum(struct lowering *lowering, const struct addend *addends, size_t count,
                  enum layer layer, struct value *result)
 {
@@ -181,15 +194,17 @@ bool qv_onnx_sum(struct lowering *lowering, const struct addend *addends, size_t
     if (!sum)
         return false;
     sum->layer = layer;
+    bool may_be_exact = true;
     for (size_t k = 0; k < count; k++) {
         sum->terms[k].zero = qv_onnx_zero(addends[k].value);
         if (scaled(addends[k].value)) {
             take_in_scale(addends[k].value, &sum->terms[k], sum->size);
             sum->roundings = 1;
+            may_be_exact &= scale_may_be_exact(addends[k].value);
         }
     }
     start_from(result, sum);
-    return find_whole_form(lowering, sum);
+    return find_whole_form(lowering, sum, may_be_exact);
 }
 
 bool qv_onnx_integer_sum(struct lowering *lowering, const struct addend *addends, size_t count,
