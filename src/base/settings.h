@@ -23,8 +23,11 @@
       "where mip narrows neurons from the dual gap")                                             \
     X(strong_branching, 0, 0, 100, NULL, "candidates that mip tries before it branches")         \
     X(warm_start, 1, 0, 1, "off|on", "whether mip starts with the attack")                       \
-    X(root_bound, 1, 0, 1, "off|on", "whether mip measures its root relaxation")
+    X(root_bound, QV_SWITCH_AUTO, 0, 2, "off|on|auto",                                           \
+      "whether mip measures its root relaxation; auto skips a large one unless cuts are asked "  \
+      "for")
 
+enum { QV_SWITCH_OFF, QV_SWITCH_ON, QV_SWITCH_AUTO };
 enum { QV_FORMULATION_BIGM, QV_FORMULATION_IDEAL, QV_FORMULATION_EXTENDED };
 enum { QV_CUTS_NONE, QV_CUTS_ROOT, QV_CUTS_TREE, QV_CUTS_AUTO };
 enum { QV_FAMILY_ALL, QV_FAMILY_STEP, QV_FAMILY_RELU, QV_FAMILY_MAX, QV_FAMILY_SIMPLEX };

@@ -13,9 +13,10 @@
 
 static const size_t MOST_RESIDENT_BYTES = (size_t)900 << 20;
 
-/* A relaxation takes about a pivot per sum, and a pivot reads the entries. No machine reads more
- * than this many a second. */
-static const double ENTRIES_PER_SECOND = 1e10;
+/* A relaxation takes about a pivot per sum, and a pivot reads the entries. Clp reads a third of
+ * this many a second. */
+static const double ENTRIES_PER_SECOND = 2e9;
+static const double CHEAP_SECONDS = 0.02;
 
 /* Of the time that is left, for each step before the search. */
 static const double PRELUDE_SHARE = 0.25;
@@ -23,6 +24,7 @@ static const double PRELUDE_SHARE = 0.25;
 /* What the solver's process has found so far. The best input follows, then a flag per goal. */
 struct findings {
     struct qv_counters counters;
+    bool measure; /* the root, first */
     struct qv_root root;
     char reason[sizeof((struct qv_query *)NULL)->reason];
     double best[];
@@ -63,7 +65,7 @@ static void work(void *context, void *shared)
 {
     struct qv_query *query = context;
     struct findings *findings = shared;
-    if (query->settings.root_bound)
+    if (findings->measure)
         qv_root_measure(query, prelude_deadline(query), &findings->root);
     if (!qv_query_done(query))
         qv_mip_search(&(struct qv_session){query, &findings->counters, publish, shared});
@@ -89,7 +91,7 @@ static void adopt(struct qv_query *query, struct findings *findings, enum qv_end
                                                       : "the solver's search was incomplete");
 }
 
-static void solve_apart(struct qv_query *query)
+static void solve_apart(struct qv_query *query, bool measure)
 {
     size_t input_bytes = query->graph->nodes[0].size * sizeof *query->best;
     size_t size = sizeof(struct findings) + input_bytes + query->goal_count * sizeof(bool);
@@ -99,6 +101,7 @@ static void solve_apart(struct qv_query *query)
         return;
     }
     findings->counters = query->counters;
+    findings->measure = measure;
     memcpy(findings->best, query->best, input_bytes);
 
     /* A query that is decided already waits only briefly for its root bound. */
@@ -108,13 +111,15 @@ static void solve_apart(struct qv_query *query)
     free(findings);
 }
 
-static bool within_reach(struct qv_query *query)
+static double relaxation_seconds(struct qv_encoding_size size)
 {
-    struct qv_request request = {
-        .query = query, .goal_count = query->goal_count, .goals = query->goals};
-    struct qv_encoding_size size = qv_encoding_size(&request);
+    return size.sums * size.entries / ENTRIES_PER_SECOND;
+}
+
+static bool within_reach(struct qv_query *query, struct qv_encoding_size size)
+{
     bool fits = size.entries <= QV_MOST_ENTRIES;
-    if (fits && size.sums * size.entries <= ENTRIES_PER_SECOND * (query->deadline - qv_now()))
+    if (fits && relaxation_seconds(size) <= query->deadline - qv_now())
         return true;
     if (qv_query_done(query) || qv_query_expired(query))
         return false;
@@ -127,6 +132,14 @@ static bool within_reach(struct qv_query *query)
     return false;
 }
 
+static bool worth_measuring(const struct qv_settings *settings, struct qv_encoding_size size)
+{
+    if (settings->root_bound != QV_SWITCH_AUTO)
+        return settings->root_bound == QV_SWITCH_ON;
+    return settings->cuts != QV_CUTS_AUTO || settings->formulation != QV_FORMULATION_BIGM ||
+           relaxation_seconds(size) <= CHEAP_SECONDS;
+}
+
 void qv_mip_narrow(struct qv_query *query)
 {
     if (query->settings.bounds != QV_BOUNDS_INTERVAL)
@@ -137,12 +150,15 @@ void qv_mip_run(struct qv_query *query)
 {
     qv_query_offer(query, query->best);
     qv_query_close_by_ranges(query);
-    if (!within_reach(query))
+    struct qv_encoding_size size = qv_encoding_size(&(struct qv_request){
+        .query = query, .goal_count = query->goal_count, .goals = query->goals});
+    if (!within_reach(query, size))
         return;
     qv_mip_narrow(query);
     qv_query_close_by_ranges(query);
     if (query->settings.warm_start && !qv_query_done(query))
         run_briefly(qv_attack_run, query);
-    if (!qv_query_expired(query) && (query->settings.root_bound || !qv_query_done(query)))
-        solve_apart(query);
+    bool measure = worth_measuring(&query->settings, size);
+    if (!qv_query_expired(query) && (measure || !qv_query_done(query)))
+        solve_apart(query, measure);
 }

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What is left of differences that should be 0. Solvers warn of such entries. */
+static const double NEGLIGIBLE = 1e-12;
+
 /* Makes room for item `index`, zeroing what is new. The array stays as it is on failure. */
 static void *reserve(struct qv_rows *rows, void *items, size_t *room, size_t index, size_t size)
 {
@@ -110,10 +113,22 @@ void qv_program_require(struct qv_program *program, struct qv_range range)
     int row = qv_rows_end(rows, range);
     if (rows->failed)
         return;
+    struct qv_constraint *constraint = &rows->rows[row];
     struct qv_range reach = {0, 0};
-    for (int at = rows->rows[row].first; at < rows->entries; at++)
-        reach = qv_range_add(
-            reach, qv_range_move(program->columns[rows->column[at]].range, rows->weight[at], 0));
+    int end = constraint->first;
+    for (int at = end; at < rows->entries; at++) {
+        struct qv_range part =
+            qv_range_move(program->columns[rows->column[at]].range, rows->weight[at], 0);
+        if (qv_range_magnitude(part) < NEGLIGIBLE) {
+            constraint->range = qv_range_add(constraint->range, qv_range_move(part, -1, 0));
+            continue;
+        }
+        reach = qv_range_add(reach, part);
+        rows->column[end] = rows->column[at];
+        rows->weight[end++] = rows->weight[at];
+    }
+    constraint->count = end - constraint->first;
+    rows->open = rows->entries = end;
     if (qv_range_inside(reach, rows->rows[row].range))
         qv_rows_keep(rows, row);
 }

@@ -77,7 +77,8 @@ double qv_rows_activity(const struct qv_rows *rows, int row, const double *value
 
 int qv_program_column(struct qv_program *program, struct qv_range range, enum qv_domain domain);
 
-/* Ends a row, and drops it if the columns' own ranges imply it. */
+/* Ends a row, and drops it if the columns' own ranges imply it. Negligible entries move into its
+ * range. */
 void qv_program_require(struct qv_program *program, struct qv_range range);
 
 struct qv_range qv_program_range(const struct qv_program *program, struct qv_value value);
