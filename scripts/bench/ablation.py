@@ -1,6 +1,7 @@
 """Runs the studies of docs/ablation.md with `qverify ablate`, and prints their tables.
 
-usage: ablation.py [placement] [formulation] [family] [branching] [--slack S] [--plots DIR]
+usage: ablation.py [relaxation] [placement] [formulation] [family] [branching]
+                   [--slack S] [--plots DIR]
 
 A query counts as decided if that took at most one CPU second, or three on the larger networks of
 the corpus. The time limit is on the clock, so on a busy machine make it S times as long.
@@ -42,6 +43,7 @@ SMALL = [
     Network("relu_l1", ["8/255real", "12/255real"]),
 ]
 LARGE = [Network("mnist_64_32_q4", ["2"], 3.0), Network("mnist_100_q8", ["4"], 3.0)]
+HARD = Network("mnist_100_q4", ["6"], 3.0)
 
 
 class Study:
@@ -87,7 +89,7 @@ class Study:
 
 def placement(slack: float, plots: Path | None) -> None:
     rows: dict[str, list[list[object]]] = {"none": [], "tree": []}
-    for network in SMALL + LARGE:
+    for network in [*SMALL, *LARGE, HARD]:
         options: list[object] = ["--vary", "tighten=none/tree", "--vary", "cuts=none/root/tree"]
         options += ["--svg", plots / f"{network.name}.svg"] if plots else []
         study = Study(network, 2, slack, "--root-bound", "off", *options)
@@ -101,25 +103,31 @@ def placement(slack: float, plots: Path | None) -> None:
         print(f"--tighten {tighten}, --cuts none / root / tree\n\n{table(header, its_rows)}\n")
 
 
+def relaxation(slack: float, _: Path | None) -> None:
+    rows: list[list[object]] = []
+    fields = ("uncut_bound", "root_bound")
+    for network in SMALL:
+        study = Study(network, 1, slack, "--vary", "cuts=root")
+        robust = [study.decided["cuts=root"][key] for key in study.proofs(["cuts=root"])]
+        proved = (sum(q[f] > 0 for q in robust) for f in fields)
+        shares = (statistics.median(q[f] / q["margin"]["upper"] for q in robust) for f in fields)
+        rows.append([network.name, len(robust), " / ".join(map(str, proved))])
+        rows[-1] += [" / ".join(f"{s:.0%}" for s in shares), study.gap_closed("cuts=root")]
+    header = ["network", "robust", "bound above 0", "bound over best margin", "root gap closed"]
+    print(f"The root relaxation without / with cuts\n\n{table(header, rows)}\n")
+
+
 def formulation(slack: float, _: Path | None) -> None:
     rows: list[list[object]] = []
-    bounds: list[list[object]] = []
     settings = [f"formulation={name}" for name in ("bigm", "ideal", "extended")]
     for network in SMALL:
-        study = Study(network, 1, slack, "--vary", "formulation=bigm/ideal/extended")
-        rows.append([network.name, *study.cells(settings, ["nodes", "cpu_seconds"])])
-        robust = study.proofs(settings[:1])
-        ideal = [q for q in study.queries if q["setting"] == settings[1]]
-        ideal = [q for q in ideal if (q["index"], q["eps"]) in robust]
-        fields = ("uncut_bound", "root_bound")
-        shares = [statistics.median(q[f] / q["margin"]["upper"] for q in ideal) for f in fields]
-        bounds.append([network.name, len(robust)])
-        bounds[-1].append(" / ".join(str(sum(q[f] > 0 for q in ideal)) for f in fields))
-        bounds[-1] += [" / ".join(f"{s:.0%}" for s in shares), study.gap_closed(settings[1])]
-    header = ["network", "decided", "common proofs", "nodes", "CPU s"]
+        options = ["--vary", "formulation=bigm/ideal/extended", "--root-bound", "off"]
+        study = Study(network, 1, slack, *options)
+        rows.append([network.name, *study.cells(settings, ["cpu_seconds"])])
+        rows[-1] += study.cells(settings[:2], ["nodes", "cpu_seconds"])[1:]
+    header = ["network", "decided", "proofs by all", "CPU s"]
+    header += ["proofs by the first two", "nodes", "CPU s"]
     print(f"--formulation bigm / ideal / extended\n\n{table(header, rows)}\n")
-    header = ["network", "robust", "bound above 0", "bound over best margin", "root gap closed"]
-    print(f"The root relaxation without / with cuts\n\n{table(header, bounds)}\n")
 
 
 def family(slack: float, _: Path | None) -> None:
@@ -144,7 +152,7 @@ def branching(slack: float, _: Path | None) -> None:
 
 def main() -> None:
     studies: dict[str, Callable[[float, Path | None], None]] = {
-        study.__name__: study for study in (placement, formulation, family, branching)
+        study.__name__: study for study in (relaxation, placement, formulation, family, branching)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -18,6 +18,7 @@ enum qv_trust { QV_TRUST_SOLVER, QV_TRUST_SOUND, QV_TRUST_CHECKED };
 /* mip's measurement of its root relaxation, on the margin before output rounding. */
 struct qv_root {
     bool measured;
+    bool solved;       /* the uncut relaxation, so that `uncut` is its optimum */
     double uncut, cut; /* lower bounds, without and with the root cuts */
     double reached;    /* by the best input */
     uint64_t cuts;     /* what measuring took, which the counters leave out */

@@ -201,6 +201,7 @@ void add_inputs(CbcModel &model, const qv_solver &solver)
     for (int c = 0; c < solver.program->count; c++)
         if (is_input(solver, c))
             inputs.emplace_back(&model, c, &solver);
+    objects.reserve(inputs.size());
     for (Input &input : inputs)
         objects.push_back(&input);
     if (!objects.empty())
@@ -367,9 +368,9 @@ void qv_solver_cut(qv_solver *solver, const qv_rows *cuts)
         if (lp.getModelPtr()->getRowStatus(r) == ClpSimplex::basic)
             slack.push_back(r);
     lp.deleteRows(static_cast<int>(slack.size()), slack.data());
-    std::vector<OsiRowCut> rows;
+    std::vector<OsiRowCut> rows(cuts->count);
     for (int r = 0; r < cuts->count; r++)
-        rows.push_back(scaled_row(*solver, *cuts, r));
+        rows[r] = scaled_row(*solver, *cuts, r);
     lp.applyRowCuts(cuts->count, rows.data());
 }
 

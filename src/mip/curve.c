@@ -1,5 +1,6 @@
 #include "mip/curve.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* Float32 levels and thresholds are even only to within rounding. */
@@ -179,6 +180,7 @@ static struct qv_piece single_piece(const struct qv_curve *curve, size_t first)
 static bool find_pieces(struct qv_curve *curve, bool ramps, bool integer_source,
                         struct qv_arena *arena)
 {
+    assert(curve->corner_count >= 2);
     struct qv_corner *scratch = malloc(2 * curve->corner_count * sizeof *scratch);
     bool made = scratch != NULL;
     for (size_t first = 0; made && first < curve->corner_count;) {

@@ -88,7 +88,7 @@ struct measurement {
 
 /* Only the least goal's bound matters, so goals are solved in turn until the least is a solved one.
  */
-static void raise_least(struct measurement *measurement, double *result)
+static bool raise_least(struct measurement *measurement, double *result)
 {
     struct qv_goal *goals = measurement->goals;
     size_t count = measurement->encoding.request.goal_count;
@@ -100,7 +100,7 @@ static void raise_least(struct measurement *measurement, double *result)
             least = goals[g].bound < goals[least].bound ? g : least;
         *result = goals[least].bound;
         if (measurement->done[least] || qv_now() >= measurement->deadline)
-            return;
+            return measurement->done[least];
         measurement->done[least] = true;
         for (size_t r = 0; r < goals[least].row_count; r++) {
             qv_encoding_aim_row(&measurement->encoding, &goals[least].rows[r]);
@@ -136,11 +136,13 @@ void qv_root_measure(const struct qv_query *query, double deadline, struct qv_ro
     if (query->goal_count && !qv_arena_failed(&arena) &&
         qv_encoding_make(&measurement.encoding, &request) &&
         qv_adviser_init(&measurement.adviser, &measurement.encoding, INFINITY, &counters)) {
-        *root = (struct qv_root){
-            true, -INFINITY, -INFINITY, reached_margin(query, measurement.goals), 0, 0, 0};
+        *root = (struct qv_root){.measured = true,
+                                 .uncut = -INFINITY,
+                                 .cut = -INFINITY,
+                                 .reached = reached_margin(query, measurement.goals)};
         measurement.solver = qv_solver_new(&measurement.encoding.program, &counters);
         plain.settings.cuts = QV_CUTS_NONE;
-        raise_least(&measurement, &root->uncut);
+        root->solved = raise_least(&measurement, &root->uncut);
         plain.settings.cuts = query->settings.cuts;
         if (qv_adviser_placement(&query->settings) != QV_CUTS_NONE)
             raise_least(&measurement, &root->cut);

@@ -1,5 +1,6 @@
 #include "verify/ablation.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +65,7 @@ static void describe_variant(struct qv_ablation *ablation, const struct axis *ax
     struct qv_variant *variant = &ablation->variants[number];
     size_t room = 1;
     for (size_t k = ablation->option_count; k-- > 0; number /= axes[k].count) {
+        assert(axes[k].count > 0);
         variant->values[k] = axes[k].values[number % axes[k].count];
         if (!axes[k].search)
             variant->question = variant->question * axes[k].count + number % axes[k].count;
@@ -155,7 +157,7 @@ static struct consensus consensus_on(const struct qv_ablation *ablation, size_t 
         if (ablation->variants[v].question != question)
             continue;
         consensus.decided &= qv_result_decided(result);
-        if (result->root.measured && isfinite(result->root.uncut))
+        if (result->root.solved && isfinite(result->root.uncut))
             consensus.gap = (struct qv_range){qv_min(consensus.gap.lower, result->root.uncut),
                                               qv_min(consensus.gap.upper, result->root.reached)};
     }
@@ -190,7 +192,7 @@ bool qv_ablation_score(const struct qv_ablation *ablation, size_t variant, struc
         add_effort(&score->all, qv_effort_of(result));
         if (consensus.decided)
             add_effort(&score->common, qv_effort_of(result));
-        if (!result->root.measured || !isfinite(result->root.uncut))
+        if (!result->root.solved || !isfinite(result->root.uncut))
             continue;
         bounds[bound_count++] = result->root.cut;
         double width = consensus.gap.upper - consensus.gap.lower;

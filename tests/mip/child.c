@@ -21,10 +21,10 @@ static void misbehave(void *context, void *shared)
     *(int *)shared += 1;
     if (deed == ABORT)
         abort();
-    if (deed == GROW)
-        mmap(NULL, (size_t)300 * MIB, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    while (deed != RETURN)
+    if (deed == GROW && mmap(NULL, (size_t)300 * MIB, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
+        abort();
+    if (deed != RETURN)
         pause();
 }
 
