@@ -83,7 +83,9 @@ void load(qv_solver &solver)
     for (int c = 0; c < program.count; c++) {
         qv_range range = program.columns[c].range;
         bool branched = program.columns[c].domain >= QV_INTEGER;
-        solver.unit[c] = branched ? 1 : power_of_two((range.upper - range.lower) / 4);
+        solver.unit[c] = branched ? 1
+                                  : power_of_two(qv_max((range.upper - range.lower) / 4,
+                                                        1e-7 * qv_range_magnitude(range)));
         solver.lower[c] = range.lower / solver.unit[c];
         solver.upper[c] = range.upper / solver.unit[c];
     }

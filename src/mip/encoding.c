@@ -5,6 +5,7 @@ static const size_t MOST_BYTES = (size_t)256 << 20;
 
 /* Beyond this a solver's tolerances cannot tell neighbouring whole numbers apart. */
 static const double WIDEST_RANGE = 0x1p31;
+static const double LARGEST_INPUT = 0x1p24;
 
 struct qv_range qv_encoding_range(const struct qv_encoding *encoding, qv_id id, size_t index)
 {
@@ -73,7 +74,9 @@ static struct qv_value encode_element(struct qv_encoding *encoding, qv_id id, si
 {
     const struct qv_node *node = &encoding->request.query->graph->nodes[id];
     struct qv_range range = qv_encoding_range(encoding, id, index);
-    if (range.upper - range.lower > WIDEST_RANGE)
+    if (range.upper - range.lower > WIDEST_RANGE ||
+        (node->kind == QV_INPUT && node->integer && range.lower < range.upper &&
+         qv_range_magnitude(range) > LARGEST_INPUT))
         encoding->refusal = "a value's range is too wide for the solver's tolerances";
     encoding->program.infeasible |= qv_range_empty(range);
     if (!encoding->needed[id][index] || encoding->refusal || qv_range_empty(range))
