@@ -7,7 +7,7 @@
 #include "sat/sat.h"
 #include "sat/swarm.h"
 
-/* Searches beyond this many wait for a place, which bounds the memory. */
+/* Searches beyond this many, or fewer on a large circuit, wait for a place. That bounds memory. */
 enum { MOST_SEARCHES = 16 };
 #define LONGEST_TURN ((uint64_t)1 << 24)
 
@@ -63,7 +63,9 @@ static bool search_goal(struct contest *contest, size_t place, uint64_t work)
  * the turn. */
 static void search(struct contest *contest, uint64_t work, bool eager)
 {
-    for (size_t k = 0; k < contest->count && k < MOST_SEARCHES && !over(contest);) {
+    size_t places = 2 * (size_t)QV_CIRCUIT_MOST_ADDENDS / (contest->circuit.addend_count + 1) + 1;
+    places = places < MOST_SEARCHES ? places : MOST_SEARCHES;
+    for (size_t k = 0; k < contest->count && k < places && !over(contest);) {
         if (!search_goal(contest, k, work))
             retire(contest, k);
         else if (eager)

@@ -47,7 +47,7 @@ struct qv_demands {
 
 /* A totalizer propagates all that a counter would, but grows with the square of the sum's range.
  * Adders grow with its logarithm. Both take scratch from `arena`, and stop if that fails. */
-double qv_totalizer_clauses(const struct qv_demands *demands);
+double qv_totalizer_clauses(const struct qv_demands *demands, double limit); /* stops past it */
 void qv_totalizer_encode(struct qv_cnf *cnf, const struct qv_demands *demands,
                          struct qv_arena *arena);
 double qv_adder_clauses(const struct qv_demands *demands);

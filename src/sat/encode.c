@@ -52,10 +52,10 @@ static double encode_sums(struct qv_encoder *encoder, bool emit)
         struct qv_demands demands =
             gather(encoder, &circuit->sums[half / 2], half % 2 ? QV_FALL : QV_RISE, &arena);
         if (demands.count) {
-            double unary = qv_totalizer_clauses(&demands);
             double binary = qv_adder_clauses(&demands);
-            bool small =
-                unary <= qv_max(binary, encoder->unary_limit) && unary < QV_CNF_MOST_CLAUSES;
+            double limit = qv_max(binary, encoder->unary_limit);
+            double unary = qv_totalizer_clauses(&demands, limit);
+            bool small = unary <= limit;
             clauses += small ? unary : binary;
             if (emit)
                 (small ? qv_totalizer_encode : qv_adder_encode)(&encoder->cnf, &demands, &arena);

@@ -11,6 +11,7 @@ struct lowering {
     const struct qv_graph *graph;
     const struct qv_ranges *ranges;
     struct scratch *nodes;
+    size_t weights_read; /* since the last look at the clock */
 };
 
 /* A node only waits for earlier ones, so each needs one set of buffers. */
@@ -53,6 +54,7 @@ static struct qv_form *affine_form(struct lowering *lowering, qv_id id, size_t i
         const double *lower = lowering->ranges->lower[term->source];
         const double *upper = lowering->ranges->upper[term->source];
         size_t length = qv_term_row(term, index, scratch->column, scratch->weight);
+        lowering->weights_read += length;
         size_t open = 0;
         for (size_t k = 0; k < length; k++) {
             uint32_t j = scratch->column[k];
@@ -131,7 +133,7 @@ static struct qv_form *chord_form(struct lowering *lowering, const struct qv_nod
     double slope = (qv_table_apply(table, range.upper, false) - first) / span;
     double tolerance = node->integer ? 0 : fabs(slope) / 1024;
     double error = 0;
-    if (node->integer && slope != floor(slope))
+    if (node->integer && (slope != floor(slope) || fabs(slope * range.lower) > 0x1p51))
         return NULL;
     for (size_t k = 1; (double)k < span && error <= tolerance; k++) {
         double value = qv_table_apply(table, range.lower + (double)k, false);
@@ -197,6 +199,11 @@ static bool prepare(struct lowering *lowering, qv_id id)
     const struct qv_node *node = &lowering->graph->nodes[id];
     struct scratch *scratch = &lowering->nodes[id];
     struct qv_former *former = &lowering->former;
+    if (lowering->weights_read > 1 << 20) {
+        lowering->weights_read = 0;
+        if (qv_query_expired(former->circuit->query))
+            qv_former_refuse(former, "time ran out while the circuit was built");
+    }
     if (!scratch->forms) {
         size_t room = node->kind == QV_AFFINE ? node->affine.longest_row
                       : node->kind == QV_MAX  ? qv_window_taps(&node->pool.window)
@@ -291,6 +298,7 @@ static void lower_inputs(struct lowering *lowering)
 {
     const struct qv_node *input = &lowering->graph->nodes[0];
     struct qv_former *former = &lowering->former;
+    double all_steps = 0;
     for (uint32_t i = 0; i < input->size && prepare(lowering, 0); i++) {
         struct qv_range range = qv_ranges_at(lowering->ranges, 0, i);
         double steps = range.upper - range.lower;
@@ -299,6 +307,10 @@ static void lower_inputs(struct lowering *lowering)
         if (!input->integer)
             qv_former_refuse(former, "a SAT encoding needs whole inputs or an input quantiser; "
                                      "if they are whole, give --integer-inputs");
+        all_steps += steps;
+        if (steps <= QV_CIRCUIT_MOST_STEPS && all_steps > QV_CIRCUIT_MOST_ADDENDS)
+            qv_former_refuse(former,
+                             "too large for a SAT encoding: the inputs span over 2^23 steps");
         struct qv_form *form =
             steps > QV_CIRCUIT_MOST_STEPS ? refuse_steps(lowering) : qv_form_new(former, 1);
         if (!form)
@@ -365,7 +377,7 @@ bool qv_circuit_build(struct qv_circuit *circuit, struct qv_query *query)
     const struct qv_graph *graph = query->graph;
     *circuit = (struct qv_circuit){.arena.limit = most_bytes, .query = query};
     struct lowering lowering = {
-        {.circuit = circuit, .arena.limit = most_bytes}, graph, &query->ranges, NULL};
+        {.circuit = circuit, .arena.limit = most_bytes}, graph, &query->ranges, NULL, 0};
     struct qv_former *former = &lowering.former;
     circuit->goal_gate = QV_NEW(&circuit->arena, uint32_t, query->goal_count);
     circuit->point =

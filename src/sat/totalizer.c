@@ -20,7 +20,7 @@ struct totalizer {
     struct qv_arena *arena;
     int32_t least, most; /* of the demands */
     int32_t total;
-    double clauses;
+    double clauses, limit;
 };
 
 static int32_t divide_up(int32_t a, int32_t b)
@@ -77,7 +77,7 @@ static struct counter count(struct totalizer *totalizer, const struct qv_leaf *l
         literals = QV_NEW(totalizer->arena, int, (size_t)(last - sum.first + 1));
     if (!literals)
         totalizer->cnf = NULL;
-    for (int32_t k = sum.first; k <= last && totalizer->clauses <= QV_CNF_MOST_CLAUSES; k++) {
+    for (int32_t k = sum.first; k <= last && totalizer->clauses <= totalizer->limit; k++) {
         int literal = 0;
         if (literals)
             literal = literals[k - sum.first] = qv_cnf_variable(totalizer->cnf);
@@ -98,9 +98,10 @@ static int by_weight(const void *a, const void *b)
     return (abs(*p->literals) > abs(*q->literals)) - (abs(*p->literals) < abs(*q->literals));
 }
 
-static double run(struct qv_cnf *cnf, const struct qv_demands *demands, struct qv_arena *arena)
+static double run(struct qv_cnf *cnf, const struct qv_demands *demands, struct qv_arena *arena,
+                  double limit)
 {
-    struct totalizer totalizer = {cnf, arena, INT32_MAX, 0, demands->total, 0};
+    struct totalizer totalizer = {cnf, arena, INT32_MAX, 0, demands->total, 0, limit};
     for (size_t d = 0; d < demands->count; d++) {
         int32_t least = demands->demands[d].least;
         totalizer.least = least < totalizer.least ? least : totalizer.least;
@@ -116,13 +117,13 @@ static double run(struct qv_cnf *cnf, const struct qv_demands *demands, struct q
     return totalizer.clauses;
 }
 
-double qv_totalizer_clauses(const struct qv_demands *demands)
+double qv_totalizer_clauses(const struct qv_demands *demands, double limit)
 {
-    return run(NULL, demands, NULL);
+    return run(NULL, demands, NULL, limit);
 }
 
 void qv_totalizer_encode(struct qv_cnf *cnf, const struct qv_demands *demands,
                          struct qv_arena *arena)
 {
-    run(cnf, demands, arena);
+    run(cnf, demands, arena, INFINITY);
 }
