@@ -1,6 +1,6 @@
 """Runs the studies of docs/ablation.md with `qverify ablate`, and prints their tables.
 
-usage: ablation.py [relaxation] [placement] [formulation] [family] [branching]
+usage: ablation.py [relaxation] [widths] [placement] [formulation] [family] [branching]
                    [--slack S] [--plots DIR]
 
 A query counts as decided if that took at most one CPU second, or three on the larger networks of
@@ -117,6 +117,19 @@ def relaxation(slack: float, _: Path | None) -> None:
     print(f"The root relaxation without / with cuts\n\n{table(header, rows)}\n")
 
 
+def widths(slack: float, _: Path | None) -> None:
+    network = Network("relu", ["4/255real"])
+    study = Study(network, 1, slack, "--vary", "bits=f/8/4/2", "--cuts", "root")
+    rows: list[list[object]] = []
+    for setting, score in study.scores.items():
+        asked = [q for q in study.queries if q["setting"] == setting and "root_bound" in q]
+        proved = (sum(q[f] > 0 for q in asked) for f in ("uncut_bound", "root_bound"))
+        rows.append([setting, score["verified"], score["falsified"] + score["misclassified"]])
+        rows[-1] += [score["unknown"], " / ".join(map(str, proved)), study.gap_closed(setting)]
+    header = ["setting", "verified", "broken", "unknown", "bound above 0", "root gap closed"]
+    print(f"One network at several widths\n\n{table(header, rows)}\n")
+
+
 def formulation(slack: float, _: Path | None) -> None:
     rows: list[list[object]] = []
     settings = [f"formulation={name}" for name in ("bigm", "ideal", "extended")]
@@ -152,7 +165,8 @@ def branching(slack: float, _: Path | None) -> None:
 
 def main() -> None:
     studies: dict[str, Callable[[float, Path | None], None]] = {
-        study.__name__: study for study in (relaxation, placement, formulation, family, branching)
+        study.__name__: study
+        for study in (relaxation, widths, placement, formulation, family, branching)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -1,4 +1,4 @@
-/* The extended formulation (Balas, 1985), on top of the big-M rows.
+/* The extended formulation (Balas), on top of the big-M rows.
  *
  * Each piece gets its own copy of the inputs, scaled by its share, and the copies add up to the
  * inputs. A copy holds an input less the lower end of its range. */

@@ -6,7 +6,7 @@
 static const double LONGEST_EXACT_RUN = 1e5;
 
 /* Keeps a x + b y within its span over the chosen piece. With a row for the normal of every edge of
- * every piece, this is exact, and ideal in the plane of x and y (Jeroslow, 1988). */
+ * every piece, this is exact, and ideal in the plane of x and y. */
 static void require_span(struct qv_program *program, const struct qv_neuron *neuron, double a,
                          double b)
 {
