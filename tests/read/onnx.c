@@ -204,6 +204,7 @@ Test(onnx, refusals_name_the_cause)
         {"unsupported", "\n  Relu \"t5\": attribute colour"},
         {"weights_only", "only its weights quantised"},
         {"float_weights", "quantises its float weights"},
+        {"folded_weights", "quantises its float weights"},
         {"double_pair", "merges it with the pair before"},
         {"parted_pairs", "merges it with the pair before"},
         {"bias_scale", "scale of its bias"},

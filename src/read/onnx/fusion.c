@@ -21,10 +21,13 @@ static bool movable(struct reader *reader, const Onnx__NodeProto *node)
            (qv_onnx_peek(reader, node, 0) == scales || qv_onnx_peek(reader, node, 1) == scales);
 }
 
-/* Operators across which the runtime copies a quantiser. */
+/* Operators across which the runtime copies a quantiser, and padding that it moves into the
+ * current operator. */
 static bool transparent(struct reader *reader, const Onnx__NodeProto *node)
 {
-    return qv_onnx_is(node, "MaxPool") || movable(reader, node);
+    bool takes_pads = qv_onnx_is(reader->node, "Conv") || qv_onnx_is(reader->node, "AveragePool");
+    return qv_onnx_is(node, "MaxPool") || (takes_pads && qv_onnx_is(node, "Pad")) ||
+           movable(reader, node);
 }
 
 static bool clips(const Onnx__NodeProto *node)
@@ -267,6 +270,26 @@ static bool banded_layer(struct reader *reader, struct quantised_layer *layer, s
     return true;
 }
 
+/* The last of the operators that the runtime may fold into the current layer's float weights. */
+static const Onnx__NodeProto *last_folded(const struct reader *reader)
+{
+    const Onnx__NodeProto *node = reader->node;
+    for (int hop = 0; hop < MOST_HOPS; hop++) {
+        const Onnx__NodeProto *next = qv_onnx_sole_reader(reader, node);
+        bool linear = qv_onnx_is(next, "BatchNormalization") || qv_onnx_is(next, "Add") ||
+                      qv_onnx_is(next, "Mul");
+        bool constant = false;
+        for (size_t k = 0; linear && k < next->n_input; k++) {
+            const struct slot *slot = qv_onnx_slot(reader, next->input[k]);
+            constant |= slot && (slot->initializer || slot->value.data);
+        }
+        if (!constant)
+            break;
+        node = next;
+    }
+    return node;
+}
+
 bool qv_onnx_layer(struct reader *reader, struct value *value, int variant)
 {
     struct value weights;
@@ -286,7 +309,9 @@ bool qv_onnx_layer(struct reader *reader, struct value *value, int variant)
         variant == KIND_MATMUL && qv_onnx_is(next, "Add") && quantiser_ahead(reader, next);
     if (!find_sink(reader, gains_bias ? next : reader->node, &layer.sink))
         return false;
-    if (!layer.weights && layer.sink.node && (variant != KIND_MATMUL || gains_bias))
+    const Onnx__NodeProto *last = last_folded(reader);
+    if (!layer.weights && quantiser_ahead(reader, last) &&
+        (variant != KIND_MATMUL || last != reader->node))
         return refuse(reader, "onnxruntime quantises its float weights when it loads the model; "
                               "store them quantised, or use --runtime real");
     if (!layer.weights)
