@@ -104,8 +104,9 @@ static void solve_apart(struct qv_query *query, bool measure)
     findings->measure = measure;
     memcpy(findings->best, query->best, input_bytes);
 
-    /* A query that is decided already waits only briefly for its root bound. */
-    double deadline = qv_query_done(query) ? prelude_deadline(query) : query->deadline;
+    /* A query that is decided already does not wait to its limit for the root bound. */
+    double deadline =
+        qv_query_done(query) ? prelude_deadline(query) / 2 + query->deadline / 2 : query->deadline;
     struct qv_child child = {work, query, findings, size, deadline, MOST_RESIDENT_BYTES};
     adopt(query, findings, qv_child_run(&child));
     free(findings);

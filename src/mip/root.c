@@ -1,6 +1,10 @@
 #include "mip/root.h"
 
 #include "base/clock.h"
+#include "mip/adviser.h"
+
+/* These bring most of the gain, so every goal gets them first in case time runs out. */
+enum { FIRST_ROUNDS = 3 };
 
 /* The line that a staircase rounds, without its clamps. False if it has none. */
 static bool unrounded_line(const struct qv_table *table, double *slope, double *intercept)
@@ -57,8 +61,11 @@ static struct qv_goal *unrounded_goals(const struct qv_query *query, struct qv_a
     return qv_arena_failed(arena) ? NULL : goals;
 }
 
-double qv_root_relax(struct qv_solver *solver, struct qv_adviser *adviser, double enough,
-                     double deadline)
+/* The least cost of an encoding's relaxation, after as many rounds as the adviser finds cuts in, or
+ * fewer once the bound is above `enough` or the deadline has passed. Minus infinity if the solver
+ * fails. */
+static double relax(struct qv_solver *solver, struct qv_adviser *adviser, double enough,
+                    double deadline)
 {
     double bound = -INFINITY;
     for (int round = 0;; round++) {
@@ -105,8 +112,8 @@ static bool raise_least(struct measurement *measurement, double *result)
         for (size_t r = 0; r < goals[least].row_count; r++) {
             qv_encoding_aim_row(&measurement->encoding, &goals[least].rows[r]);
             goals[least].bound =
-                qv_max(goals[least].bound, qv_root_relax(measurement->solver, &measurement->adviser,
-                                                         enough, measurement->deadline));
+                qv_max(goals[least].bound, relax(measurement->solver, &measurement->adviser, enough,
+                                                 measurement->deadline));
         }
         enough = qv_min(enough, goals[least].bound);
     }
@@ -144,7 +151,12 @@ void qv_root_measure(const struct qv_query *query, double deadline, struct qv_ro
         plain.settings.cuts = QV_CUTS_NONE;
         root->solved = raise_least(&measurement, &root->uncut);
         plain.settings.cuts = query->settings.cuts;
-        if (qv_adviser_placement(&query->settings) != QV_CUTS_NONE)
+        bool cuts = qv_adviser_placement(&query->settings) != QV_CUTS_NONE;
+        plain.settings.root_rounds = FIRST_ROUNDS;
+        if (cuts && query->settings.root_rounds > FIRST_ROUNDS)
+            raise_least(&measurement, &root->cut);
+        plain.settings.root_rounds = query->settings.root_rounds;
+        if (cuts)
             raise_least(&measurement, &root->cut);
     }
     qv_solver_free(measurement.solver);
