@@ -125,9 +125,9 @@ static size_t add_piece(const struct qv_table *table, size_t k, struct qv_range 
     struct qv_range piece = qv_range_meet(qv_table_piece(table, k), range);
     if (qv_range_empty(piece))
         return count;
-    corners[count++] = (struct qv_corner){piece.lower, qv_table_line(table, k, piece.lower)};
+    corners[count++] = (struct qv_corner){piece.lower, qv_table_line(table, k, piece.lower), k};
     if (piece.upper > piece.lower)
-        corners[count++] = (struct qv_corner){piece.upper, qv_table_line(table, k, piece.upper)};
+        corners[count++] = (struct qv_corner){piece.upper, qv_table_line(table, k, piece.upper), k};
     return count;
 }
 

@@ -14,6 +14,7 @@ double qv_hull_least_of_max(const struct qv_range *box, size_t count, double g, 
 
 struct qv_corner {
     double x, y;
+    size_t piece; /* of the table, where that matters */
 };
 
 enum { QV_MOST_CORNERS = 8 };

@@ -53,8 +53,8 @@ static void trace_corners(struct qv_curve *curve, const struct qv_table *table,
         if (count && corners[count - 2].y == left && corners[count - 1].y == left && left == right)
             count--;
         else
-            corners[count++] = (struct qv_corner){x.lower - range.lower, left};
-        corners[count++] = (struct qv_corner){x.upper - range.lower, right};
+            corners[count++] = (struct qv_corner){.x = x.lower - range.lower, .y = left};
+        corners[count++] = (struct qv_corner){.x = x.upper - range.lower, .y = right};
     }
     curve->corner_count = count;
 }

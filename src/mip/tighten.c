@@ -142,8 +142,8 @@ static bool clip(const struct qv_corner *ends, struct qv_range x, struct qv_rang
         qv_min(ends[0].y, ends[1].y) > y.upper)
         return false;
     double slope = ends[0].y == ends[1].y ? 0 : (ends[1].y - ends[0].y) / (ends[1].x - ends[0].x);
-    clipped[0] = (struct qv_corner){x.lower, ends[0].y + slope * (x.lower - ends[0].x)};
-    clipped[1] = (struct qv_corner){x.upper, ends[0].y + slope * (x.upper - ends[0].x)};
+    clipped[0] = (struct qv_corner){.x = x.lower, .y = ends[0].y + slope * (x.lower - ends[0].x)};
+    clipped[1] = (struct qv_corner){.x = x.upper, .y = ends[0].y + slope * (x.upper - ends[0].x)};
     return true;
 }
 
@@ -195,8 +195,8 @@ static void cut_to_hull(const struct qv_tightener *tightener, const struct qv_ne
 {
     const struct qv_corner *hull = tightener->hull;
     size_t size = qv_corners_hull(tightener->corners, count, side, tightener->hull);
-    struct qv_corner point = {tightener->relaxation->value[neuron->source],
-                              tightener->relaxation->value[neuron->output]};
+    struct qv_corner point = {.x = tightener->relaxation->value[neuron->source],
+                              .y = tightener->relaxation->value[neuron->output]};
     if (size < 2)
         return;
     size_t edge = 1;

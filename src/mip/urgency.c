@@ -42,7 +42,7 @@ static void rate_neuron(const struct qv_neuron *neuron, const double *values, do
                         double *urgency)
 {
     const struct qv_curve *curve = &neuron->curve;
-    struct qv_corner point = {values[neuron->source], values[neuron->output]};
+    struct qv_corner point = {.x = values[neuron->source], .y = values[neuron->output]};
     double fraction = point.y - floor(point.y);
     urgency[neuron->output] = worth * balance(fraction, 1 - fraction);
     for (size_t k = 1; k < curve->piece_count; k++) {
