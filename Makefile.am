@@ -18,6 +18,22 @@ libcore_la_SOURCES =
 nodist_libcore_la_SOURCES =
 libcore_la_LIBADD = $(DEPS_LIBS) -lm
 
+# Kernels on base/simd.h, compiled once per instruction set.
+kernel_sources =
+KERNEL_CFLAGS = $(AM_CFLAGS) -ffp-contract=fast
+noinst_LTLIBRARIES += libportable.la
+libcore_la_LIBADD += libportable.la
+libportable_la_SOURCES = $(kernel_sources)
+libportable_la_CFLAGS = $(KERNEL_CFLAGS)
+if X86_64
+noinst_LTLIBRARIES += libavx2.la libavx512.la
+libcore_la_LIBADD += libavx2.la libavx512.la
+libavx2_la_SOURCES = $(kernel_sources)
+libavx2_la_CFLAGS = $(KERNEL_CFLAGS) -DQV_KERNELS_AVX2 -mavx2 -mfma
+libavx512_la_SOURCES = $(kernel_sources)
+libavx512_la_CFLAGS = $(KERNEL_CFLAGS) -DQV_KERNELS_AVX512 -mfma -mavx512vl -mavx512dq -mavx512bw
+endif
+
 include_HEADERS = include/qverify.h
 lib_LTLIBRARIES = libqverify.la
 libqverify_la_SOURCES =
@@ -41,6 +57,7 @@ include src/read/files.am
 include src/read/onnx/files.am
 include src/run/files.am
 include src/cut/files.am
+include src/slice/files.am
 include src/attack/files.am
 include src/bound/files.am
 include src/mip/files.am

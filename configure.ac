@@ -38,6 +38,8 @@ AC_ARG_VAR([ONNX_PROTO_DIR], [the folder that holds onnx.proto])
 AS_IF([test ! -r "$ONNX_PROTO_DIR/onnx.proto"],
     [AC_MSG_ERROR([onnx.proto is missing (Debian: libonnx-dev); ONNX_PROTO_DIR names its folder])])
 
+AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
 AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])

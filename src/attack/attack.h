@@ -7,4 +7,10 @@
 /* The engine. Its effort is fixed, so the same seed finds the same inputs unless time runs out. */
 void qv_attack_run(struct qv_query *query);
 
+/* A few gradient steps, which is all that most counterexamples take. */
+void qv_attack_glance(struct qv_query *query);
+
+/* Longer descents from random starts, for when nothing else can use the time. */
+void qv_attack_persist(struct qv_query *query);
+
 #endif

@@ -10,6 +10,8 @@
 #define QV_SETTINGS(X)                                                                           \
     X(bounds, QV_BOUNDS_DEEPPOLY, 0, 1, "interval|deeppoly",                                     \
       "where mip and sat get their neuron bounds")                                               \
+    X(branching, QV_BRANCHING_AUTO, 0, 2, "auto|neurons|inputs", "what branch splits first")     \
+    X(vectors, 0, 0, 2, "avx512|avx2|portable", "the widest vector instructions for branch")     \
     X(formulation, QV_FORMULATION_BIGM, 0, 2, "bigm|ideal|extended", "how mip encodes a neuron") \
     X(cuts, QV_CUTS_AUTO, 0, 3, "none|root|tree|auto",                                           \
       "where mip separates cuts; auto is root for ideal and none otherwise")                     \
@@ -31,6 +33,7 @@ enum { QV_SWITCH_OFF, QV_SWITCH_ON, QV_SWITCH_AUTO };
 enum { QV_FORMULATION_BIGM, QV_FORMULATION_IDEAL, QV_FORMULATION_EXTENDED };
 enum { QV_CUTS_NONE, QV_CUTS_ROOT, QV_CUTS_TREE, QV_CUTS_AUTO };
 enum { QV_FAMILY_ALL, QV_FAMILY_STEP, QV_FAMILY_RELU, QV_FAMILY_MAX, QV_FAMILY_SIMPLEX };
+enum { QV_BRANCHING_AUTO, QV_BRANCHING_NEURONS, QV_BRANCHING_INPUTS };
 enum { QV_BOUNDS_INTERVAL, QV_BOUNDS_DEEPPOLY };
 
 struct qv_settings {

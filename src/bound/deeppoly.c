@@ -249,6 +249,7 @@ static void run(struct qv_query *query, bool close)
     struct deeppoly deeppoly;
     if (prepare(&deeppoly, query) && sweep(&deeppoly) && close)
         close_goals(&deeppoly);
+    query->narrowed = true;
     if (qv_arena_failed(&deeppoly.arena))
         qv_query_give_up(query, "deeppoly needs more than %zu MiB", MOST_BYTES >> 20);
     qv_arena_release(&deeppoly.arena);

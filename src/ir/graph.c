@@ -33,6 +33,24 @@ void qv_graph_free(struct qv_graph *graph)
     free(graph);
 }
 
+struct qv_graph *qv_graph_borrow(const struct qv_graph *graph)
+{
+    struct qv_graph *copy = qv_graph_new(graph->runtime);
+    if (!copy)
+        return NULL;
+    struct qv_arena arena = copy->arena;
+    *copy = *graph;
+    copy->arena = arena;
+    copy->nodes = qv_arena_copy(&copy->arena, graph->nodes, graph->count, sizeof *graph->nodes);
+    if (graph->head.after)
+        copy->head.after =
+            qv_arena_copy(&copy->arena, graph->head.after, 1, sizeof(struct qv_table));
+    if (!qv_arena_failed(&copy->arena))
+        return copy;
+    qv_graph_free(copy);
+    return NULL;
+}
+
 size_t qv_node_source_count(const struct qv_node *node)
 {
     return node->kind == QV_AFFINE ? node->affine.term_count : node->kind != QV_INPUT;

@@ -147,6 +147,9 @@ struct qv_graph {
 struct qv_graph *qv_graph_new(enum qv_runtime runtime);
 void qv_graph_free(struct qv_graph *graph);
 
+/* A graph on the same arrays, with nodes of its own to change. The original must outlive it. */
+struct qv_graph *qv_graph_borrow(const struct qv_graph *graph);
+
 /* Checks a node, derives the rest of it and appends it. Gives QV_NO_NODE on failure. The arrays
  * that it points to must live as long as the graph, normally in graph->arena. */
 qv_id qv_graph_add(struct qv_graph *graph, const struct qv_node *node, struct qv_error *error);

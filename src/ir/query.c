@@ -78,19 +78,18 @@ enum qv_truth qv_query_broken_in(const struct qv_query *query, const struct qv_r
                               enclose_scores(query, ranges), score_count(query->graph));
 }
 
-/* Ideal arithmetic cannot be run, so an enclosure of it must break the property. */
-static bool enclosure_breaks(const struct qv_query *query, const double *input)
+enum qv_truth qv_query_enclose(const struct qv_query *query, const double *input)
 {
     struct qv_arena arena = {0};
     struct qv_ranges ranges;
-    bool breaks = qv_ranges_init(&ranges, query->graph, &arena);
-    if (breaks) {
+    enum qv_truth truth = QV_MAYBE;
+    if (qv_ranges_init(&ranges, query->graph, &arena)) {
         qv_ranges_reset(&ranges, query->graph, input, input);
-        breaks = qv_ranges_propagate(&ranges, query->graph, 1) &&
-                 qv_query_broken_in(query, &ranges) == QV_ALWAYS;
+        if (qv_ranges_propagate(&ranges, query->graph, 1))
+            truth = qv_query_broken_in(query, &ranges);
     }
     qv_arena_release(&arena);
-    return breaks;
+    return truth;
 }
 
 static void snap_to_region(const struct qv_query *query, const double *input, double *snapped)
@@ -125,8 +124,9 @@ bool qv_query_offer(struct qv_query *query, const double *input)
         qv_head_apply(&graph->head, logits, size, query->scores);
     struct qv_judgement judgement =
         qv_property_judge(&query->property, query->values[0], query->scores, size);
+    /* Ideal arithmetic cannot be run, so an enclosure of it must break the property. */
     if (judgement.broken && !qv_graph_float32(graph) && !graph->integer)
-        judgement.broken = enclosure_breaks(query, query->values[0]);
+        judgement.broken = qv_query_enclose(query, query->values[0]) == QV_ALWAYS;
     if (judgement.broken || judgement.margin < query->best_margin) {
         memcpy(query->best, query->values[0], graph->nodes[0].size * sizeof *query->best);
         query->best_margin = qv_min(judgement.margin, query->best_margin);

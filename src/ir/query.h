@@ -41,6 +41,7 @@ struct qv_query {
 
     /* Node 0 is the region. The others hold for every input in it, and engines may narrow them. */
     struct qv_ranges ranges;
+    bool narrowed; /* DeepPoly has been through them */
     size_t goal_count;
     struct qv_goal *goals;
     enum qv_trust trust; /* the least behind any closed goal */
@@ -92,6 +93,9 @@ void qv_query_give_up(struct qv_query *query, const char *format, ...) QV_PRINTF
 /* Falsified, or no goal is open. */
 bool qv_query_done(const struct qv_query *query);
 bool qv_query_expired(const struct qv_query *query);
+
+/* The same for one input, over every way in which its float sums may round. */
+enum qv_truth qv_query_enclose(const struct qv_query *query, const double *input);
 
 /* How many threads an engine may use now. A long search should ask again from time to time. */
 static inline unsigned qv_query_threads(const struct qv_query *query)

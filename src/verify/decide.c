@@ -136,7 +136,8 @@ static struct qv_query *open_query(struct qv_decider *decider, const struct part
         qv_front_map(part->front, box.upper, decider->upper);
         box = (struct qv_box){decider->lower, decider->upper};
     }
-    const struct qv_graph *graph = part->front ? part->front->graph : part->profile->graph;
+    const struct qv_graph *graph = part->front ? part->front->graph : part->profile->hoisted;
+    graph = graph ? graph : part->profile->graph;
     struct qv_query *query = qv_query_new(graph, box, &part->question->property);
     if (query) {
         query->settings = decider->plan->settings;
@@ -170,7 +171,8 @@ static bool recover(const struct qv_decider *decider, const struct part *part,
         qv_front_lift(part->front, query->best, box, part->sample, input);
     for (size_t i = 0; !part->front && i < size; i++)
         input[i] = qv_clamp(query->best[i], box.lower[i], box.upper[i]);
-    if (!part->front && memcmp(input, query->best, size * sizeof *input) == 0)
+    if (query->graph == part->profile->graph &&
+        memcmp(input, query->best, size * sizeof *input) == 0)
         return true;
     struct qv_query *replay = qv_query_new(part->profile->graph, (struct qv_box){input, input},
                                            &part->question->property);

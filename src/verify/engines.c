@@ -4,6 +4,7 @@
 #include "attack/enumerate.h"
 #include "base/clock.h"
 #include "bound/deeppoly.h"
+#include "branch/branch.h"
 #include "mip/mip.h"
 #include "sat/sat.h"
 
@@ -15,6 +16,7 @@ static const struct qv_engine engines[] = {
     {"deeppoly", qv_deeppoly_run, 0, QV_TRUST_SOUND, "lines around staircases, substituted back"},
     {"attack", qv_attack_run, 1, QV_TRUST_SOUND, "gradient and local search for a counterexample"},
     {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
+    {"branch", qv_branch_run, 4, QV_TRUST_SOUND, "the native branch and bound"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
     {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
     {"learn", qv_learn_run, 1, QV_TRUST_SOUND, "clause learning that counts sums natively"},

@@ -7,25 +7,6 @@
 /* Beyond this, going through a table's pieces costs more than it can save. */
 enum { MOST_LISTED_PIECES = 1 << 12 };
 
-/* A graph on the same arrays, with nodes of its own to change. */
-static struct qv_graph *borrow(const struct qv_graph *graph)
-{
-    struct qv_graph *copy = qv_graph_new(graph->runtime);
-    if (!copy)
-        return NULL;
-    struct qv_arena arena = copy->arena;
-    *copy = *graph;
-    copy->arena = arena;
-    copy->nodes = qv_arena_copy(&copy->arena, graph->nodes, graph->count, sizeof *graph->nodes);
-    if (graph->head.after)
-        copy->head.after =
-            qv_arena_copy(&copy->arena, graph->head.after, 1, sizeof(struct qv_table));
-    if (!qv_arena_failed(&copy->arena))
-        return copy;
-    qv_graph_free(copy);
-    return NULL;
-}
-
 /* The values of the input's type on a piece. */
 static struct qv_range piece_values(const struct qv_graph *graph, const struct qv_table *table,
                                     size_t k)
@@ -148,7 +129,7 @@ bool qv_front_init(struct qv_front *front, const struct qv_graph *graph, struct 
     *front = (struct qv_front){.original = graph};
     if (!has_front(graph))
         return true;
-    struct qv_graph *behind = front->graph = borrow(graph);
+    struct qv_graph *behind = front->graph = qv_graph_borrow(graph);
     if (!behind)
         return qv_fail_memory(error);
     const struct qv_node *stairs = front->stairs = &graph->nodes[1];

@@ -1,21 +1,40 @@
 /* --engine auto: the cheap engines first, then those that always decide given time. */
+#include "verify/engines.h"
+
+#include "attack/attack.h"
 #include "attack/enumerate.h"
 #include "base/clock.h"
 #include "sat/sat.h"
-#include "verify/engines.h"
 
-/* Each step may take a fraction of the time that is left. */
-static const struct {
-    const char *engine;
-    double fraction;
-} steps[] = {
-    {"interval", 1}, {"deeppoly", 1}, {"attack", 0.1}, {"enumerate", 0.5},
-    {"branch", 1},   {"sat", 1},      {"mip", 1},
-};
+/* Above this many multiplications in one evaluation, DeepPoly costs more than a whole attack. */
+#define SMALL_NETWORK 1e6
 
-static bool take(struct qv_turns *turns, const char *engine, double deadline)
+static const struct qv_engine glance = {"attack", qv_attack_glance, 0, QV_TRUST_SOUND, NULL};
+static const struct qv_engine persist = {"attack", qv_attack_persist, 0, QV_TRUST_SOUND, NULL};
+
+static bool take(struct qv_turns *turns, const struct qv_engine *engine, double fraction)
 {
-    return qv_turns_take(turns, qv_engine_find(engine), deadline);
+    return engine->trust >= turns->trust &&
+           qv_turns_take(turns, engine, qv_turns_fraction(turns, fraction));
+}
+
+static bool take_named(struct qv_turns *turns, const char *name, double fraction)
+{
+    return take(turns, qv_engine_find(name), fraction);
+}
+
+/* A rough and cautious figure. */
+static double seconds_to_enumerate(const struct qv_query *query)
+{
+    const struct qv_graph *graph = query->graph;
+    return qv_enumerate_size(query) * (5e-8 + graph->products * (graph->integer ? 2e-11 : 1e-9));
+}
+
+static bool try_cheap_engines(struct qv_turns *turns)
+{
+    if (turns->query->graph->products <= SMALL_NETWORK)
+        return take_named(turns, "deeppoly", 1) || take(turns, &glance, 0.1);
+    return take_named(turns, "attack", 0.3) || take_named(turns, "deeppoly", 0.7);
 }
 
 /* Most queries end in the first turn of `binary`. Clauses say little about dense layers on a few
@@ -23,23 +42,30 @@ static bool take(struct qv_turns *turns, const char *engine, double deadline)
 static bool run_binarized(struct qv_turns *turns)
 {
     const struct qv_query *query = turns->query;
-    if (take(turns, "interval", turns->deadline))
-        return true;
     double enumeration = 1e-3 + 2e-12 * query->graph->products * qv_enumerate_size(query);
-    return take(turns, "binary", qv_min(qv_now() + enumeration, qv_turns_fraction(turns, 0.1))) ||
-           take(turns, "deeppoly", qv_turns_fraction(turns, 0.1)) ||
-           take(turns, "enumerate", qv_turns_fraction(turns, 0.9)) ||
-           take(turns, "binary", qv_turns_fraction(turns, 0.9));
+    return take_named(turns, "binary", qv_min(enumeration / (turns->deadline - qv_now()), 0.1)) ||
+           take_named(turns, "deeppoly", 0.1) || take_named(turns, "enumerate", 0.9) ||
+           take_named(turns, "binary", 0.9);
 }
 
 void qv_portfolio_run(struct qv_turns *turns)
 {
-    if (qv_binary_suits(turns->query) && run_binarized(turns))
+    if (take_named(turns, "interval", 1) || (qv_binary_suits(turns->query) && run_binarized(turns)))
         return;
-    for (size_t k = 0; k < QV_COUNT(steps); k++) {
-        const struct qv_engine *engine = qv_engine_find(steps[k].engine);
-        if (engine && engine->trust >= turns->trust &&
-            qv_turns_take(turns, engine, qv_turns_fraction(turns, steps[k].fraction)))
-            return;
-    }
+    double enumeration = seconds_to_enumerate(turns->query);
+    if ((enumeration < 1e-3 && take_named(turns, "enumerate", 1)) || try_cheap_engines(turns))
+        return;
+
+    /* Where enumeration would finish, the search gets as long, so neither costs much more than the
+     * better of the two. */
+    double left = turns->deadline - qv_now();
+    if (enumeration < left / 2 &&
+        (take_named(turns, "branch", enumeration / left / 2) || take_named(turns, "enumerate", 1)))
+        return;
+    /* The others only get a turn if the search gives up early. */
+    if (take_named(turns, "branch", 1) || take_named(turns, "enumerate", 1) ||
+        qv_query_done(turns->query))
+        return;
+    if (!take_named(turns, "mip", 0.5))
+        take(turns, &persist, 1);
 }

@@ -1,5 +1,6 @@
 #include "verify/subject.h"
 
+#include "ir/hoist.h"
 #include "ir/requantise.h"
 
 #include <string.h>
@@ -124,7 +125,9 @@ bool qv_subject_deploy(struct qv_subject *subject, const struct qv_options *opti
             return false;
         if (options->integer_inputs.text && !profile->graph->nodes[0].integer)
             return qv_fail_internal(error, "the model was not read for whole inputs");
-        if (!qv_front_init(&profile->front, profile->graph, error))
+        if (!qv_hoist_pools(profile->graph, &profile->hoisted, error) ||
+            !qv_front_init(&profile->front, profile->hoisted ? profile->hoisted : profile->graph,
+                           error))
             return false;
     }
     return true;
@@ -135,6 +138,7 @@ void qv_subject_release(struct qv_subject *subject)
     for (size_t k = 0; k < subject->count; k++) {
         struct qv_profile *profile = &subject->profiles[k];
         qv_front_release(&profile->front);
+        qv_graph_free(profile->hoisted);
         qv_graph_free(profile->requantised);
         qv_model_release(&profile->model);
     }

@@ -25,6 +25,7 @@ struct qv_profile {
     struct qv_model model;
     struct qv_graph *requantised; /* NULL if the file itself is checked */
     const struct qv_graph *graph; /* whichever is checked */
+    struct qv_graph *hoisted;     /* the same function as engines like it better, or NULL */
     struct qv_front front;
 };
 
