@@ -236,3 +236,13 @@ double qv_backward_run(struct qv_backward *backward, qv_id stop, double bounds[Q
     }
     return backward->work;
 }
+
+void qv_backward_corner(const struct qv_backward *backward, int lane, double *input)
+{
+    const struct qv_ranges *ranges = backward->ranges;
+    /* An input that the run did not reach keeps an older coefficient, and any end will do for it.
+     */
+    for (size_t i = 0; i < backward->graph->nodes[0].size; i++)
+        input[i] =
+            (backward->fronts[0].coefficient[i][lane] < 0 ? ranges->upper : ranges->lower)[0][i];
+}

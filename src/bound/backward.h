@@ -22,4 +22,7 @@ void qv_backward_seed(struct qv_backward *backward, int lane, qv_id node, size_t
  * replaced by their ranges; the later ones need lines. Returns the multiplications per lane. */
 double qv_backward_run(struct qv_backward *backward, qv_id stop, double bounds[QV_LANES]);
 
+/* After a run back to the input: the corner of its box at which a lane's bound is reached. */
+void qv_backward_corner(const struct qv_backward *backward, int lane, double *input);
+
 #endif

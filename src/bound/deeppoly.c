@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "bound/backward.h"
+#include "ir/evaluate.h"
 #include "ir/hull.h"
 
 /* A cautious guess at the speed of a backward pass, for planning. */
@@ -244,11 +245,36 @@ static void close_goals(struct deeppoly *deeppoly)
         close_by_cases(deeppoly);
 }
 
+/* The lines that suit one goal best touch the hulls where its worst input puts the sums. */
+static bool move_lines(struct deeppoly *deeppoly, double **values)
+{
+    const struct qv_query *query = deeppoly->query;
+    const struct qv_goal *nearest = NULL;
+    for (const struct qv_goal *goal = query->goals; goal < query->goals + query->goal_count; goal++)
+        if (!goal->closed && goal->row_count && (!nearest || goal->bound < nearest->bound))
+            nearest = goal;
+    if (!nearest || !values)
+        return false;
+    double bound = -INFINITY;
+    run_tasks(deeppoly, &(struct task){nearest, nearest->rows, &bound}, 1);
+    qv_backward_corner(deeppoly->backward, 0, values[0]);
+    qv_evaluate(query->graph, values);
+    for (qv_id id = 0; id < query->graph->count; id++)
+        if (query->graph->nodes[id].kind == QV_MAP)
+            qv_lines_move(deeppoly->lines, query->graph, deeppoly->ranges, id,
+                          values[query->graph->nodes[id].map.source]);
+    return true;
+}
+
 static void run(struct qv_query *query, bool close)
 {
     struct deeppoly deeppoly;
-    if (prepare(&deeppoly, query) && sweep(&deeppoly) && close)
+    if (prepare(&deeppoly, query) && sweep(&deeppoly) && close) {
         close_goals(&deeppoly);
+        if (!qv_query_done(query) && !qv_query_expired(query) &&
+            move_lines(&deeppoly, qv_values_new(query->graph, &deeppoly.arena)))
+            close_goals(&deeppoly);
+    }
     query->narrowed = true;
     if (qv_arena_failed(&deeppoly.arena))
         qv_query_give_up(query, "deeppoly needs more than %zu MiB", MOST_BYTES >> 20);

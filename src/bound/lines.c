@@ -42,9 +42,9 @@ static void draw_affine(struct qv_lines *all, const struct qv_graph *graph,
     }
 }
 
-/* The edges of the hull at the middle of the range leave the least area between the lines. */
+/* Without `sums`, at the middle of each range, which leaves the least area between the lines. */
 static void draw_map(struct qv_lines *lines, const struct qv_graph *graph,
-                     const struct qv_ranges *ranges, qv_id id)
+                     const struct qv_ranges *ranges, qv_id id, const double *sums)
 {
     const struct qv_node *node = &graph->nodes[id];
     for (size_t i = 0; i < node->size; i++) {
@@ -54,9 +54,12 @@ static void draw_map(struct qv_lines *lines, const struct qv_graph *graph,
         struct qv_range range = qv_ranges_at(ranges, node->map.source, i);
         struct qv_corner corners[QV_MOST_CORNERS];
         size_t count = qv_hull_corners(table, range, corners);
+        double middle = range.lower / 2 + range.upper / 2;
+        double at =
+            sums ? middle + 0.9 * (qv_clamp(sums[i], range.lower, range.upper) - middle) : middle;
         for (int side = 0; side < 2; side++) {
             double sign = side == QV_BELOW ? 1 : -1;
-            double slope = qv_hull_slope(corners, count, sign, range.lower / 2 + range.upper / 2);
+            double slope = qv_hull_slope(corners, count, sign, at);
             lines->slope[side][i] = slope;
             set_offset(lines, side, i, sign * qv_hull_least(table, range, sign, sign * slope),
                        ranges->band[id] ? ranges->band[id][i] : 0,
@@ -140,6 +143,12 @@ bool qv_lines_draw(struct qv_lines *lines, const struct qv_graph *graph,
     if (node->kind == QV_AFFINE)
         draw_affine(lines, graph, ranges, id);
     if (node->kind == QV_MAP)
-        draw_map(own, graph, ranges, id);
+        draw_map(own, graph, ranges, id, NULL);
     return node->kind != QV_MAX || draw_max(own, graph, ranges, id, arena);
+}
+
+void qv_lines_move(struct qv_lines *lines, const struct qv_graph *graph,
+                   const struct qv_ranges *ranges, qv_id id, const double *sums)
+{
+    draw_map(&lines[id], graph, ranges, id, sums);
 }

@@ -16,6 +16,10 @@ struct qv_lines {
     bool *fixed; /* the element has one value */
 };
 
+/* Draws a MAP's lines again, as the edges of each hull at the given sums. */
+void qv_lines_move(struct qv_lines *lines, const struct qv_graph *graph,
+                   const struct qv_ranges *ranges, qv_id id, const double *sums);
+
 /* Draws the lines of one node from the ranges. Its sources' lines must be drawn already. */
 bool qv_lines_draw(struct qv_lines *lines, const struct qv_graph *graph,
                    const struct qv_ranges *ranges, qv_id id, struct qv_arena *arena);
