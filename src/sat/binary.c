@@ -1,10 +1,12 @@
-/* The engines `learn` and `binary`: turns of the native search on each goal, and of the attack.
+/* The engines `learn` and `binary`: turns of the native search on each goal, and for `binary` also
+ * of the attack and of splitting the inputs.
  *
  * Turns are measured in work, not time, so a seed repeats its run. They start at about the cost of
  * building the circuit and double, which keeps easy queries quick whichever side decides them. */
 #include "sat/ascent.h"
 #include "sat/learner.h"
 #include "sat/sat.h"
+#include "sat/split.h"
 #include "sat/swarm.h"
 
 /* Searches beyond this many, or fewer on a large circuit, wait for a place. That bounds memory. */
@@ -115,7 +117,7 @@ void qv_learn_run(struct qv_query *query)
  * goes first. */
 static void alternate(struct contest *contest)
 {
-    enum { FIRST_STEPS = 12, MOST_STEPS = 192, EAGER_ROUNDS = 3 };
+    enum { FIRST_STEPS = 12, MOST_STEPS = 192, EAGER_ROUNDS = 3, SPLIT_SHARE = 8 };
     struct qv_circuit *circuit = &contest->circuit;
     uint64_t step = circuit->addend_count + 8 * (uint64_t)circuit->variable_count;
     if (contest->count && qv_circuit_distance(circuit, contest->goals[0], contest->values) > 0.6)
@@ -123,6 +125,7 @@ static void alternate(struct contest *contest)
     if (over(contest))
         return;
     struct qv_swarm *swarm = qv_swarm_new(circuit, contest->goals, contest->count);
+    struct qv_splitter *splitter = NULL;
     int steps = FIRST_STEPS;
     for (uint64_t round = 0; contest->count && !over(contest); round++) {
         bool eager = round < EAGER_ROUNDS;
@@ -131,6 +134,10 @@ static void alternate(struct contest *contest)
         if (swarm && !eager)
             qv_swarm_offer_best(swarm);
         uint64_t work = (uint64_t)steps * step * (8 + round) / 16;
+        if (round == 0 && !over(contest))
+            splitter = qv_splitter_new(circuit);
+        if (splitter && !over(contest) && !qv_splitter_search(splitter, SPLIT_SHARE * work))
+            splitter = NULL;
         search(contest, eager ? work : work / contest->count, eager);
         steps *= steps < MOST_STEPS ? 2 : 1;
     }

@@ -51,9 +51,10 @@ void qv_learner_bump(struct qv_learner *learner, uint32_t variable)
         }
         learner->bump *= 0x1p-80F;
     }
-    /* Inputs fill the explanations, but a decision on a gate says far more. */
-    bool input = variable < learner->circuit->input_count;
-    learner->variables[variable].activity += learner->bump * (input ? 0.4F : 1);
+    /* A decision on a gate says far more than one on an input, unless those are few. */
+    uint32_t inputs = learner->circuit->input_count;
+    float weight = variable >= inputs ? 1 : inputs > 64 ? 0.4F : 8;
+    learner->variables[variable].activity += learner->bump * weight;
     if (learner->variables[variable].heap_place != QV_NONE)
         sift_up(learner, learner->variables[variable].heap_place, variable);
 }

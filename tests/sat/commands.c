@@ -81,6 +81,17 @@ Test(sat_commands, auto_breaks_a_traffic_sign_on_real_inputs)
     cr_assert_str_eq(text_of(query_at(outcome, 0), "engine"), "binary");
 }
 
+Test(sat_commands, two_bit_finn_agrees_with_enumeration)
+{
+    need_corpus();
+#define TWO_BITS                                                                                \
+    FINN "_1W2A.onnx", "--inputs", FINN "_1W2A.x.npy", "--range", "0:1", "--eps", "12/255real", \
+        "--select", "52,55,57,61,62,64"
+    const char *truth = verdicts_of(run_json(TWO_BITS, "--engine", "enumerate"));
+    cr_expect(strchr(truth, 'v') && !strchr(truth, 'u'), "%s", truth);
+    cr_expect_str_eq(verdicts_of(run_json(TWO_BITS, "--engine", "binary")), truth);
+}
+
 static void expect_reason(struct outcome outcome, const char *words)
 {
     cr_assert_str_eq(verdicts_of(outcome), "u", "%s", outcome.err);

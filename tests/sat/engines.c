@@ -1,6 +1,7 @@
 /* sat, learn and binary against enumeration on the shared families. */
 #include "sat/ascent.h"
 #include "sat/sat.h"
+#include "sat/split.h"
 #include "support/networks.h"
 
 #include <criterion/criterion.h>
@@ -35,6 +36,23 @@ Test(learn, agrees_with_enumeration)
 Test(binary, agrees_with_enumeration)
 {
     check_families(qv_binary_run, 50);
+}
+
+/* In the shortest turns, so that it pauses and goes on at every node. */
+static void split(struct qv_query *query)
+{
+    struct qv_circuit circuit;
+    cr_assert(qv_circuit_build(&circuit, query), "%s", query->reason);
+    struct qv_splitter *splitter = qv_splitter_new(&circuit);
+    cr_assert_not_null(splitter);
+    while (qv_splitter_search(splitter, 1))
+        continue;
+    qv_circuit_release(&circuit);
+}
+
+Test(binary, splitting_agrees_with_enumeration)
+{
+    check_families(split, 75);
 }
 
 static void ascend(struct qv_query *query)

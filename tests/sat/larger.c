@@ -204,6 +204,13 @@ Test(sat_larger, many_weights)
     agree((struct design){6, 2, 48, 2, 1, 2, false, false}, 2, ENGINES(OWN));
 }
 
+/* Here `binary` wins by splitting inputs, through layers of several vectors. */
+Test(sat_larger, dense_layers_on_few_inputs)
+{
+    agree((struct design){12, 1, 40, 3, 1, 3, false, false}, 3, ENGINES("binary"));
+    agree((struct design){5, 4, 40, 3, 1, 2, false, true}, 3, ENGINES("binary"));
+}
+
 /* Long enough that learned clauses are dropped many times. */
 Test(sat_larger, long_search)
 {
