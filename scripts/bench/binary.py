@@ -46,9 +46,8 @@ def against_recorded(engine: str) -> list[object]:
     searched = []
     for row in rows_of("sparse/expected.csv"):
         record = found[row["model"], int(row["index"]), int(row["eps"])]
-        if "unknown" not in (row["verdict"], record["verdict"]):
-            if row["verdict"] != record["verdict"]:
-                sys.exit(f"{engine} says {record['verdict']} for {row}")
+        if len({row["verdict"], record["verdict"]} - {"unknown"}) > 1:
+            sys.exit(f"{engine} says {record['verdict']} for {row}")
         if row["verdict"] != "misclassified" and row["minisatcs_cpu_s"] != "0":
             searched.append((row["minisatcs_cpu_s"], record))
     decided = [(peer, record) for peer, record in searched if record["verdict"] in DECIDED]

@@ -8,7 +8,7 @@
 
 enum { LANES = 16 };
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
-#define EACH_LANE(l) _Pragma("omp simd") for (int l = 0; l < LANES; l++)
+#define EACH_LANE _Pragma("omp simd") for (int l = 0; l < LANES; l++)
 
 /* The sums that gates read, in the order of their first gates. */
 struct stage {
@@ -111,7 +111,7 @@ QV_INLINE void evaluate(struct qv_swarm *swarm)
              g = circuit->variables[g].next_gate) {
             float least = (float)circuit->variables[g].least;
             lanes bit = {0};
-            EACH_LANE(l) bit[l] = stage->total[l] >= least ? 1 : 0;
+            EACH_LANE bit[l] = stage->total[l] >= least ? 1 : 0;
             swarm->value[g] = bit;
         }
     }
@@ -124,7 +124,7 @@ QV_INLINE void pull_gate(struct qv_swarm *swarm, const struct stage *stage, uint
     lanes wanted = swarm->momentum[gate] * QV_SOFT_MEMORY + swarm->gradient[gate];
     lanes distance = stage->total - ((float)swarm->circuit->variables[gate].least - 0.5F);
     lanes passed = {0};
-    EACH_LANE(l)
+    EACH_LANE
     {
         /* A pull that has died away would soon be a slow, subnormal number. */
         wanted[l] = fabsf(wanted[l]) > 1e-24F ? wanted[l] : 0;
@@ -161,7 +161,7 @@ QV_INLINE void move(struct qv_swarm *swarm, struct qv_softness softness, float m
     lanes scale = {0};
     for (size_t v = 0; v < count; v++)
         scale += swarm->gradient[v] * swarm->gradient[v];
-    EACH_LANE(l) scale[l] = (1 - memory) / sqrtf(scale[l] / (float)count + 1e-30F);
+    EACH_LANE scale[l] = (1 - memory) / sqrtf(scale[l] / (float)count + 1e-30F);
     lanes stride = swarm->stride * softness.stride;
     /* A counter with a large random step is noise enough, and has no chain of multiplications. */
     uint32_t noise[LANES];
@@ -176,7 +176,7 @@ QV_INLINE void move(struct qv_swarm *swarm, struct qv_softness softness, float m
         lanes momentum = swarm->momentum[v] * memory + swarm->gradient[v] * scale;
         lanes x = swarm->position[v] + momentum * stride * most;
         lanes rounded = {0};
-        EACH_LANE(l)
+        EACH_LANE
         {
             noise[l] += jump[l];
             float y = x[l] + softness.noise * 0x1p-31F * most * (float)(int32_t)noise[l];

@@ -214,6 +214,6 @@ Test(sat_larger, dense_layers_on_few_inputs)
 /* Long enough that learned clauses are dropped many times. */
 Test(sat_larger, long_search)
 {
-    cr_expect_geq(agree((struct design){13, 1, 32, 2, 1, 2, false, false}, 1, ENGINES("learn")),
+    cr_expect_geq(agree((struct design){15, 1, 32, 2, 1, 2, false, false}, 1, ENGINES("learn")),
                   10000);
 }
