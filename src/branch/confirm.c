@@ -40,6 +40,7 @@ static void weigh_group(struct qv_search *search, size_t v, size_t active)
 
 struct tally {
     double bound, magnitude;
+    double deviation; /* what the bound lost to it */
 };
 
 QV_INLINE void add_inputs(const struct qv_search *search, struct tally *tally)
@@ -77,6 +78,7 @@ QV_INLINE void add_neuron(struct qv_search *search, size_t v, struct tally *tall
     }
     double loss = fabs(g) * outline->deviation + fabs(q) * variable->band;
     search->least[v] = least;
+    tally->deviation += fabs(g) * outline->deviation;
     tally->bound += least - loss;
     tally->magnitude += magnitude + loss + fabs(q) * variable->mass;
 }
@@ -102,10 +104,30 @@ static void add_rows(const struct qv_search *search, struct tally *tally)
     }
 }
 
+/* What walking every step regains of the deviations. */
+static double regain(const struct qv_search *search, struct tally *tally)
+{
+    double gain = 0;
+    for (size_t v = search->slice->inputs; v < search->slice->count; v++) {
+        const struct qv_variable *variable = &search->slice->variables[v];
+        const struct qv_outline *outline = &search->outlines[v];
+        double g = search->coefficient[v];
+        double q = search->multiplier[v];
+        if (outline->deviation == 0 || g == 0)
+            continue;
+        double least = qv_hull_least(variable->table, outline->range, g, q) -
+                       g * variable->value_centre + q * variable->sum_centre;
+        gain += qv_max(least - (search->least[v] - fabs(g) * outline->deviation), 0);
+        tally->magnitude +=
+            fabs(g * variable->value_centre) + fabs(q * variable->sum_centre) + fabs(least);
+    }
+    return gain;
+}
+
 double QV_KERNEL(qv_confirm)(struct qv_search *search)
 {
     const struct qv_slice *slice = search->slice;
-    struct tally tally = {0, 0};
+    struct tally tally = {0};
     size_t active = 0;
     for (size_t v = slice->inputs; slice->dense && v < slice->stage_start[2]; v += QV_FLOATS)
         active = qv_append_nonzero(QV_AT(search->multiplier + v), (uint32_t)(v - slice->inputs),
@@ -119,5 +141,11 @@ double QV_KERNEL(qv_confirm)(struct qv_search *search)
     add_rows(search, &tally);
     double noise = slice->noise + (double)search->state->target->rows * 0x1p-50;
     double bound = tally.bound - noise * tally.magnitude - 0x1p-800;
+    /* Tightening counts on the outlines, so the better bound only serves to close the node. */
+    if (bound <= 0 && bound + tally.deviation > 0 && search->inset == 0) {
+        double exact = tally.bound + regain(search, &tally);
+        exact -= noise * tally.magnitude + 0x1p-800;
+        bound = exact > 0 ? exact : bound;
+    }
     return search->state->bound = isfinite(bound) ? bound : -INFINITY;
 }

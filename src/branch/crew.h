@@ -47,6 +47,7 @@ struct qv_worker {
     struct qv_point point;
     float least_shortfall;       /* of the points that it offered */
     double spent[QV_ACTIVITIES]; /* seconds, each divided by the share that it had then */
+    int annealing_runs;          /* of its last turn at that */
     uint64_t sweeps;             /* spent on repairs */
 
     /* prove.c */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { SWEEPS = 20, LEAF_SWEEPS = 50, ANNEALING_RUNS = 3 };
+enum { SWEEPS = 20, LEAF_SWEEPS = 50, MOST_ANNEALING_RUNS = 40 };
 
 static void copy_inputs(struct qv_worker *worker)
 {
@@ -87,7 +87,10 @@ void qv_incumbent_anneal(struct qv_worker *worker)
     copy_inputs(worker);
     QV_STEP(search, qv_point_round)(point);
     QV_STEP(search, qv_point_finish)(point, target);
-    for (int run = 0; run < ANNEALING_RUNS && !qv_crew_stopped(worker->crew); run++) {
+    /* Each run goes on from the last with fresh gains, and long chains find what short ones miss.
+     */
+    worker->annealing_runs += worker->annealing_runs < MOST_ANNEALING_RUNS ? 2 : 0;
+    for (int run = 0; run < worker->annealing_runs && !qv_crew_stopped(worker->crew); run++) {
         QV_STEP(search, qv_point_gains)(point, target, search->gain);
         QV_STEP(search, qv_point_anneal)(point, target, search->gain, SWEEPS, &search->random);
         offer_if_promising(worker, false);

@@ -311,7 +311,7 @@ static void refresh(struct qv_search *search)
     search->row_variance = variance / QV_PROBES / (float)target->rows;
 }
 
-void QV_KERNEL(qv_relax)(struct qv_search *search, int steps)
+float QV_KERNEL(qv_relax)(struct qv_search *search, int steps, float enough)
 {
     const struct qv_slice *slice = search->slice;
     struct qv_relax_scratch *scratch = &search->relax;
@@ -324,7 +324,7 @@ void QV_KERNEL(qv_relax)(struct qv_search *search, int steps)
     float best = fresh ? backward(search, FRESH) : backward(search, RESUME);
     state->pace = fresh ? 1 : state->pace;
     bool kept = false;
-    for (int step = 0; step < steps && best <= 0; step++) {
+    for (int step = 0; step < steps && best <= enough; step++) {
         forward(search, scratch->ahead);
         if (!kept) {
             memcpy(scratch->best, search->multiplier + slice->inputs, neurons);
@@ -339,4 +339,5 @@ void QV_KERNEL(qv_relax)(struct qv_search *search, int steps)
         memcpy(search->row_multiplier, scratch->best_rows, rows);
     }
     forward(search, search->point);
+    return best;
 }

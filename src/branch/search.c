@@ -119,10 +119,13 @@ bool qv_search_bound(struct qv_search *search, int effort)
         if (!qv_shape_update(search))
             return false;
         int steps = root ? (round ? 20 : 50) : (round ? 4 : 8);
-        QV_STEP(search, qv_relax)(search, effort * steps);
+        float enough = 1.25F * search->state->optimism;
+        float estimate = QV_STEP(search, qv_relax)(search, effort * steps, enough);
         double bound = QV_STEP(search, qv_confirm)(search);
         if (bound > 0)
             return false;
+        search->state->optimism = (float)qv_clamp(estimate - bound, 0, FLT_MAX);
+        before = estimate > enough ? -INFINITY : before;
         if (round == MOST_ROUNDS ||
             (round > 0 && !(bound - before > (root ? WORTHWHILE / 3 : WORTHWHILE) * -bound)) ||
             qv_query_expired(search->slice->query))

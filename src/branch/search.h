@@ -13,8 +13,9 @@ struct qv_state {
     struct qv_levels levels;
     int depth;
     size_t input_splits;
-    float pace;   /* scales the steps of the multipliers; 0 before the first */
-    double bound; /* the last one confirmed */
+    float pace;     /* scales the steps of the multipliers; 0 before the first */
+    float optimism; /* of the last estimate, which leaves out uneven steps and bands */
+    double bound;   /* the last one confirmed */
 };
 
 /* The hull of each neuron over its range, centred. Side 0 is the lower boundary, side 1 the upper;
@@ -143,8 +144,9 @@ QV_DECLARE_KERNEL(bool, qv_propagate_rows, struct qv_search *search);
 /* probe.c */
 QV_DECLARE_KERNEL(void, qv_probe, struct qv_search *search);
 
-/* relax.c: improves the multipliers and the point. */
-QV_DECLARE_KERNEL(void, qv_relax, struct qv_search *search, int steps);
+/* relax.c: improves the multipliers and the point until its estimate of their bound, which it
+ * returns, is more than enough. */
+QV_DECLARE_KERNEL(float, qv_relax, struct qv_search *search, int steps, float enough);
 
 /* confirm.c: the bound of the multipliers, rounded down. Above 0 the node has no counterexample. */
 QV_DECLARE_KERNEL(double, qv_confirm, struct qv_search *search);
