@@ -117,11 +117,11 @@ void qv_learn_run(struct qv_query *query)
  * goes first. */
 static void alternate(struct contest *contest)
 {
-    enum { FIRST_STEPS = 12, MOST_STEPS = 192, EAGER_ROUNDS = 3, SPLIT_SHARE = 8 };
+    enum { FIRST_STEPS = 16, MOST_STEPS = 256, EAGER_ROUNDS = 3, SPLIT_SHARE = 8 };
     struct qv_circuit *circuit = &contest->circuit;
     uint64_t step = circuit->addend_count + 8 * (uint64_t)circuit->variable_count;
-    if (contest->count && qv_circuit_distance(circuit, contest->goals[0], contest->values) > 0.6)
-        search(contest, 4 * step, true);
+    if (contest->count && qv_circuit_distance(circuit, contest->goals[0], contest->values) > 0.7)
+        search(contest, 3 * step, true);
     if (over(contest))
         return;
     struct qv_swarm *swarm = qv_swarm_new(circuit, contest->goals, contest->count);

@@ -25,7 +25,7 @@ struct qv_addend {
 
 /* No variable occurs twice, and no weight is 0. */
 struct qv_sum {
-    const struct qv_addend *addends;
+    struct qv_addend *addends;
     uint32_t count;
     uint32_t first_gate; /* the earliest variable that reads it, or QV_NO_GATE */
     int32_t lower, upper;

@@ -3,14 +3,21 @@
 
 #include <stdlib.h>
 
-static bool number_literals(struct qv_learner *learner)
+/* An input that every rule wants at the same end goes there, which costs no rule anything. Like a
+ * variable that the goal does not read, it gets no literals. */
+static bool number_literals(struct qv_learner *learner, const int32_t *phases)
 {
     const struct qv_circuit *circuit = learner->circuit;
     for (size_t v = 0; v < circuit->variable_count; v++) {
-        int32_t most = learner->directions[v] ? circuit->variables[v].most : 0;
+        uint8_t direction = learner->directions[v];
+        int32_t most = circuit->variables[v].most;
+        bool open = v < circuit->input_count ? direction == (QV_RISE | QV_FALL) : direction != 0;
         learner->variables[v] = (struct qv_learner_variable){
-            .first = learner->literal_count, .most = most, .heap_place = QV_NONE};
-        learner->literal_count += 2 * (uint32_t)most;
+            .first = learner->literal_count,
+            .most = open * most,
+            .phase = open || !direction ? phases[v] : (direction == QV_RISE) * most,
+            .heap_place = QV_NONE};
+        learner->literal_count += 2 * (uint32_t)(open * most);
         learner->last_step[2 * v] = learner->last_step[2 * v + 1] = QV_NONE;
         learner->guard_rule[2 * v] = learner->guard_rule[2 * v + 1] = QV_NONE;
     }
@@ -36,12 +43,9 @@ static void add_rule(struct qv_learner *learner, uint32_t gate, bool flip)
     int32_t widest = 0;
     for (uint32_t k = 0; k < rule.count; k++) {
         struct qv_addend addend = rule.addends[k];
-        if (learner->directions[addend.variable] != (QV_RISE | QV_FALL) &&
-            addend.variable < learner->circuit->input_count)
-            continue;
         int32_t loss = abs(addend.weight) * learner->variables[addend.variable].most;
         widest = loss > widest ? loss : widest;
-        learner->use_start[qv_losing_side(&rule, addend)]++;
+        learner->use_start[qv_losing_side(&rule, addend)] += loss > 0;
     }
     learner->guard_rule[2 * gate + flip] = learner->rule_count;
     learner->widest[learner->rule_count] = widest;
@@ -67,8 +71,7 @@ static bool add_rules(struct qv_learner *learner)
         const struct qv_inequality rule = learner->rules[r];
         for (uint32_t k = 0; k < rule.count; k++) {
             struct qv_addend addend = rule.addends[k];
-            if (learner->directions[addend.variable] == (QV_RISE | QV_FALL) ||
-                addend.variable >= circuit->input_count)
+            if (learner->variables[addend.variable].most)
                 learner->uses[--learner->use_start[qv_losing_side(&rule, addend)]] =
                     (struct qv_use){r, abs(addend.weight)};
         }
@@ -76,7 +79,7 @@ static bool add_rules(struct qv_learner *learner)
     return learner->uses != NULL;
 }
 
-static bool take_memory(struct qv_learner *learner, size_t goal)
+static bool take_memory(struct qv_learner *learner, size_t goal, const int32_t *phases)
 {
     struct qv_arena *arena = &learner->arena;
     size_t count = learner->circuit->variable_count;
@@ -94,7 +97,7 @@ static bool take_memory(struct qv_learner *learner, size_t goal)
     if (qv_arena_failed(arena))
         return false;
     qv_circuit_direct(learner->circuit, goal, learner->directions);
-    if (!number_literals(learner) || !add_rules(learner))
+    if (!number_literals(learner, phases) || !add_rules(learner))
         return false;
     size_t steps = learner->literal_count / 2 + 1;
     learner->truth = QV_NEW(arena, int8_t, learner->literal_count);
@@ -112,22 +115,15 @@ static bool take_memory(struct qv_learner *learner, size_t goal)
     return !qv_arena_failed(arena);
 }
 
-/* An input that every rule wants on the same side goes there, which costs no rule anything. */
-static void start(struct qv_learner *learner, size_t goal, const int32_t *phases)
+/* Until conflicts say otherwise, later gates come first and inputs last. */
+static void start(struct qv_learner *learner, size_t goal)
 {
     const struct qv_circuit *circuit = learner->circuit;
-    for (uint32_t v = 0; v < circuit->variable_count; v++) {
-        struct qv_learner_variable *variable = &learner->variables[v];
-        uint8_t direction = learner->directions[v];
-        variable->phase = phases[v];
-        if (v < circuit->input_count && (direction == QV_RISE || direction == QV_FALL)) {
-            struct qv_bound end = {2 * v + (direction == QV_FALL), variable->most};
-            qv_learner_assign(learner, end, QV_NONE);
-        } else if (direction) {
-            variable->activity = v < circuit->input_count ? 0 : 1e-6F * (float)v;
+    for (uint32_t v = circuit->variable_count; v-- > 0;)
+        if (learner->variables[v].most) {
+            learner->variables[v].activity = v < circuit->input_count ? 0 : 1e-6F * (float)v;
             qv_learner_enqueue(learner, v);
         }
-    }
     qv_learner_assign(learner, (struct qv_bound){2 * circuit->goal_gate[goal], 1}, QV_NONE);
 }
 
@@ -140,11 +136,11 @@ struct qv_learner *qv_learner_new(const struct qv_circuit *circuit, size_t goal,
     learner->circuit = circuit;
     learner->arena.limit = circuit->arena.limit;
     learner->bump = 1;
-    if (!take_memory(learner, goal)) {
+    if (!take_memory(learner, goal, phases)) {
         qv_learner_free(learner);
         return NULL;
     }
-    start(learner, goal, phases);
+    start(learner, goal);
     return learner;
 }
 

@@ -37,7 +37,7 @@ static void restart(struct qv_learner *learner)
 static void read_solution(const struct qv_learner *learner, int32_t *values)
 {
     for (size_t v = 0; v < learner->circuit->input_count; v++)
-        values[v] = learner->directions[v] ? learner->low[2 * v] : learner->variables[v].phase;
+        values[v] = learner->variables[v].most ? learner->low[2 * v] : learner->variables[v].phase;
 }
 
 enum qv_answer qv_learner_search(struct qv_learner *learner, uint64_t work, int32_t *values)

@@ -371,6 +371,38 @@ static void lower_goals(struct lowering *lowering, struct qv_circuit *circuit)
     }
 }
 
+/* Takes the inputs that no sum reads out of the numbering, where they are enough to matter. Between
+ * forms `place` is all 0, so it can hold the new numbers. */
+static void drop_unread_inputs(struct qv_circuit *circuit, uint32_t *place)
+{
+    for (const struct qv_sum *sum = circuit->sums; sum < circuit->sums + circuit->sum_count; sum++)
+        for (uint32_t k = 0; k < sum->count; k++)
+            place[sum->addends[k].variable] = 1;
+    uint32_t dropped = 0;
+    for (uint32_t v = 0; v < circuit->input_count; v++)
+        dropped += !place[v];
+    if (8 * dropped <= circuit->input_count)
+        return;
+    for (uint32_t v = 0, kept = 0; v < circuit->variable_count; v++) {
+        struct qv_variable variable = circuit->variables[v];
+        bool gate = v >= circuit->input_count;
+        bool keep = gate || place[v];
+        variable.next_gate -= gate && variable.next_gate != QV_NO_GATE ? dropped : 0;
+        circuit->variables[kept] = variable;
+        place[v] = kept;
+        kept += keep;
+    }
+    for (struct qv_sum *sum = circuit->sums; sum < circuit->sums + circuit->sum_count; sum++) {
+        sum->first_gate -= sum->first_gate != QV_NO_GATE ? dropped : 0;
+        for (uint32_t k = 0; k < sum->count; k++)
+            sum->addends[k].variable = place[sum->addends[k].variable];
+    }
+    for (size_t g = 0; g < circuit->query->goal_count; g++)
+        circuit->goal_gate[g] -= circuit->goal_gate[g] != QV_NO_GATE ? dropped : 0;
+    circuit->input_count -= dropped;
+    circuit->variable_count -= dropped;
+}
+
 bool qv_circuit_build(struct qv_circuit *circuit, struct qv_query *query)
 {
     const size_t most_bytes = (size_t)1 << 29;
@@ -391,6 +423,8 @@ bool qv_circuit_build(struct qv_circuit *circuit, struct qv_query *query)
         lower_inputs(&lowering);
     if (!former->refused)
         lower_goals(&lowering, circuit);
+    if (!former->refused && circuit->sum_count)
+        drop_unread_inputs(circuit, former->place);
     qv_arena_release(&former->arena);
     return !former->refused;
 }
