@@ -163,12 +163,14 @@ static uint64_t agree(struct design design, uint64_t seeds, const char *const *e
 
 Test(sat_larger, all_engines_agree_on_signs)
 {
-    agree((struct design){10, 1, 12, 2, 1, 2, false, false}, 3, ENGINES(OWN, "mip", "enumerate"));
+    agree((struct design){10, 1, 12, 2, 1, 2, false, false}, 3,
+          ENGINES(OWN, "mip", "branch", "enumerate"));
 }
 
 Test(sat_larger, all_engines_agree_on_two_bits)
 {
-    agree((struct design){5, 2, 6, 2, 2, 4, false, false}, 3, ENGINES(OWN, "mip", "enumerate"));
+    agree((struct design){5, 2, 6, 2, 2, 4, false, false}, 3,
+          ENGINES(OWN, "mip", "branch", "enumerate"));
 }
 
 Test(sat_larger, wide_inputs)
@@ -214,6 +216,6 @@ Test(sat_larger, dense_layers_on_few_inputs)
 /* Long enough that learned clauses are dropped many times. */
 Test(sat_larger, long_search)
 {
-    cr_expect_geq(agree((struct design){15, 1, 32, 2, 1, 2, false, false}, 1, ENGINES("learn")),
-                  10000);
+    cr_expect_geq(agree((struct design){15, 1, 32, 3, 1, 2, false, false}, 2, ENGINES("learn")),
+                  30000);
 }
