@@ -37,15 +37,33 @@ static bool try_cheap_engines(struct qv_turns *turns)
     return take_named(turns, "attack", 0.3) || take_named(turns, "deeppoly", 0.7);
 }
 
-/* Most queries end in the first turn of `binary`. Clauses say little about dense layers on a few
- * inputs, so that turn is no longer than enumeration would be. */
+static bool take_seconds(struct qv_turns *turns, const char *name, double seconds)
+{
+    return qv_turns_take(turns, qv_engine_find(name), qv_now() + seconds);
+}
+
+/* Most queries end in the first turn of `binary`. It proves more on sparse layers and on few
+ * inputs, and `branch` on dense layers of many, so they alternate. Each turn starts afresh on the
+ * goals that are left, and is five times the last. */
 static bool run_binarized(struct qv_turns *turns)
 {
     const struct qv_query *query = turns->query;
-    double enumeration = 1e-3 + 2e-12 * query->graph->products * qv_enumerate_size(query);
-    return take_named(turns, "binary", qv_min(enumeration / (turns->deadline - qv_now()), 0.1)) ||
-           take_named(turns, "deeppoly", 0.1) || take_named(turns, "enumerate", 0.9) ||
-           take_named(turns, "binary", 0.9);
+    double turn = qv_max(0.02, 2e-8 * query->graph->products);
+    if (take_seconds(turns, "binary", turn) || take_seconds(turns, "deeppoly", 5 * turn))
+        return true;
+    for (;;) {
+        if ((seconds_to_enumerate(query) < 5 * turn && take_named(turns, "enumerate", 1)) ||
+            take_seconds(turns, "branch", turn / 2))
+            return true;
+        turn *= 5;
+        if (3 * turn > turns->deadline - qv_now())
+            return take_named(turns, "binary", 0.6);
+        double end = qv_now() + turn;
+        if (take_seconds(turns, "binary", turn))
+            return true;
+        if (qv_now() < end)
+            return false; /* it can do no more */
+    }
 }
 
 void qv_portfolio_run(struct qv_turns *turns)
