@@ -1,6 +1,7 @@
 #include "ir/rule.h"
 
 #include "base/range.h"
+#include "base/vector.h"
 
 #include <assert.h>
 
@@ -19,7 +20,7 @@ static wide round_integer(const struct qv_rule *rule, int64_t x)
     return qv_rule_shift(qv_rule_high(x, rule->multiplier), -exponent);
 }
 
-static float round_real(const struct qv_rule *rule, float x)
+QV_INLINE float round_real(const struct qv_rule *rule, float x)
 {
     if (rule->rounding == QV_ROUND_FLOAT)
         return nearbyintf(x * rule->scale);
@@ -27,15 +28,30 @@ static float round_real(const struct qv_rule *rule, float x)
     return rule->rounding == QV_ROUND_QUANT_AWAY ? roundf(ratio) : nearbyintf(ratio);
 }
 
+QV_INLINE double apply_real(const struct qv_rule *rule, double x)
+{
+    return qv_clamp((double)round_real(rule, (float)x) + rule->zero, rule->low, rule->high);
+}
+
 int32_t qv_rule_apply(const struct qv_rule *rule, double x)
 {
     assert(rule->rounding != QV_ROUND_NONE);
-    if (rule->rounding >= QV_ROUND_FLOAT) {
-        double y = (double)round_real(rule, (float)x) + rule->zero;
-        return (int32_t)qv_clamp(y, rule->low, rule->high);
-    }
+    if (rule->rounding >= QV_ROUND_FLOAT)
+        return (int32_t)apply_real(rule, x);
     wide y = round_integer(rule, (int64_t)qv_clamp(x, -0x1p53, 0x1p53)) + rule->zero;
     return y < rule->low ? rule->low : y > rule->high ? rule->high : (int32_t)y;
+}
+
+QV_VECTORISED static void quantise(struct qv_rule rule, const double *x, size_t count, double *y)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = apply_real(&rule, qv_clamp(x[i], -FLT_MAX, FLT_MAX));
+}
+
+void qv_rule_quantise(const struct qv_rule *rule, const double *x, size_t count, double *y)
+{
+    assert(qv_rule_takes_reals(rule));
+    quantise(*rule, x, count, y);
 }
 
 bool qv_rule_takes_reals(const struct qv_rule *rule)

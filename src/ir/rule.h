@@ -4,6 +4,7 @@
 #define QV_IR_RULE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* R(x) for each; `away` and `even` round to nearest and name where ties go. */
@@ -36,6 +37,9 @@ bool qv_rule_set_factor(struct qv_rule *rule, double factor);
 double qv_rule_slope(const struct qv_rule *rule);
 
 int32_t qv_rule_apply(const struct qv_rule *rule, double x);
+
+/* The same for many values, with a rule that takes reals. */
+void qv_rule_quantise(const struct qv_rule *rule, const double *x, size_t count, double *y);
 
 /* gemmlowp's rounding doubling high product and rounding right shift. */
 static inline int64_t qv_rule_high(int64_t a, int64_t multiplier)

@@ -1,6 +1,7 @@
 #include "verify/inputs.h"
 
 #include "base/vector.h"
+#include "run/convert.h"
 
 #include <string.h>
 
@@ -118,21 +119,14 @@ static struct qv_range plausible(const struct qv_units *units)
                              qv_units_normal(units, type.upper + slack)};
 }
 
-QV_INLINE double normal_of(double raw, struct qv_fraction scale, double mean, double std)
-{
-    return (raw * scale.above / scale.below - mean) / std;
-}
-
-static void tabulate_pixels(struct qv_inputs *inputs)
+static void settle_scaling(struct qv_inputs *inputs)
 {
     const struct qv_units *units = inputs->units;
-    inputs->tabulated =
-        units->quantised && !inputs->ready && inputs->samples.values.type == QV_UINT8;
+    inputs->uniform = true;
     for (size_t i = 1; i < units->size; i++)
-        inputs->tabulated &= units->mean[i] == units->mean[0] && units->std[i] == units->std[0];
-    for (int pixel = 0; inputs->tabulated && pixel <= UINT8_MAX; pixel++)
-        inputs->of_pixel[pixel] =
-            qv_units_input(units, normal_of(pixel, units->scale, units->mean[0], units->std[0]));
+        inputs->uniform &= units->mean[i] == units->mean[0] && units->std[i] == units->std[0];
+    inputs->unscaled = inputs->uniform && units->mean[0] == 0 && units->std[0] == 1 &&
+                       units->scale.above == 1 && units->scale.below == 1;
 }
 
 bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_units *units,
@@ -146,7 +140,7 @@ bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_
     inputs->count = inputs->samples.values.shape.axis[0];
     if (!settle_axes(inputs, options, error) || !settle_type(inputs, options, error))
         return qv_fail_in(error, "%s", path);
-    tabulate_pixels(inputs);
+    settle_scaling(inputs);
     return true;
 }
 
@@ -176,15 +170,7 @@ QV_VECTORISED static void normalise(const struct qv_units *units, const double *
     const double *std = units->std;
 #pragma omp simd
     for (size_t i = 0; i < units->size; i++)
-        normal[i] = normal_of(raw[i], scale, mean[i], std[i]);
-}
-
-QV_VECTORISED static void round_floats(const double *normal, size_t size, bool float32,
-                                       double *input)
-{
-#pragma omp simd
-    for (size_t i = 0; i < size; i++)
-        input[i] = float32 ? (float)normal[i] : normal[i];
+        normal[i] = (raw[i] * scale.above / scale.below - mean[i]) / std[i];
 }
 
 QV_VECTORISED static void dequantise(const struct qv_units *units, const double *input,
@@ -197,26 +183,50 @@ QV_VECTORISED static void dequantise(const struct qv_units *units, const double 
         normal[i] = (input[i] - zero) * step;
 }
 
+QV_VECTORISED static void round_floats(const double *normal, size_t size, bool float32,
+                                       double *input)
+{
+#pragma omp simd
+    for (size_t i = 0; i < size; i++)
+        input[i] = float32 ? (float)normal[i] : normal[i];
+}
+
+static void round_to_inputs(const struct qv_units *units, const double *normal, double *input)
+{
+    if (!units->quantised)
+        round_floats(normal, units->size, units->port.type == QV_FLOAT32, input);
+    else if (units->rule.rounding != QV_ROUND_NONE)
+        qv_rule_quantise(&units->rule, normal, units->size, input);
+    else
+        for (size_t i = 0; i < units->size; i++)
+            input[i] = qv_units_input(units, normal[i]);
+}
+
+/* The row as the file holds it. */
+static void load_raw(const struct qv_inputs *inputs, size_t row, double *raw)
+{
+    const struct qv_array *values = &inputs->samples.values;
+    size_t size = inputs->units->size;
+    const char *packed = (const char *)values->data + row * size * qv_type_size(values->type);
+    qv_convert(values->type, packed, QV_FLOAT64, raw, size, 0);
+}
+
 void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample)
 {
     const struct qv_units *units = inputs->units;
-    const struct qv_array *values = &inputs->samples.values;
-    size_t size = units->size;
-    const char *packed = (const char *)values->data + row * size * qv_type_size(values->type);
-    qv_type_load(values->type, packed, size, inputs->columns ? sample->normal : sample->input);
+    load_raw(inputs, row, inputs->columns ? sample->normal : sample->input);
     for (size_t c = 0, at = 0; c < inputs->columns; c++)
-        for (size_t i = c; i < size; i += inputs->columns)
+        for (size_t i = c; i < units->size; i += inputs->columns)
             sample->input[at++] = sample->normal[i];
 
     if (inputs->ready)
         dequantise(units, sample->input, sample->normal);
+    else if (inputs->unscaled)
+        memcpy(sample->normal, sample->input, units->size * sizeof *sample->normal);
     else
         normalise(units, sample->input, sample->normal);
-    if (!units->quantised)
-        round_floats(sample->normal, size, units->port.type == QV_FLOAT32, sample->input);
-    for (size_t i = 0; units->quantised && !inputs->ready && i < size; i++)
-        sample->input[i] = inputs->tabulated ? inputs->of_pixel[(int)sample->input[i]]
-                                             : qv_units_input(units, sample->normal[i]);
+    if (!inputs->ready || !units->quantised)
+        round_to_inputs(units, sample->normal, sample->input);
 }
 
 /* The values that must be whole if the input is. Only a quantiser may round a sample. */
@@ -297,10 +307,8 @@ bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sampl
 
 bool qv_inputs_plain(const struct qv_inputs *inputs)
 {
-    const struct qv_units *units = inputs->units;
-    enum qv_type type = inputs->samples.values.type;
-    return inputs->ready && !inputs->columns && type == units->port.type && units->quantised &&
-           qv_type_size(type) <= 4 && units->source == QV_RANGE_TYPE;
+    return (inputs->ready || (inputs->unscaled && !inputs->units->quantised)) && !inputs->columns &&
+           inputs->samples.values.type == inputs->units->port.type;
 }
 
 QV_VECTORISED static struct qv_range cover(struct qv_range hull, const double *values, size_t size)
@@ -314,6 +322,51 @@ QV_VECTORISED static struct qv_range cover(struct qv_range hull, const double *v
         upper = qv_max(finite ? values[i] : -INFINITY, upper);
     }
     return (struct qv_range){lower, upper};
+}
+
+QV_VECTORISED static bool all_within(struct qv_range range, const double *values, size_t size)
+{
+    int64_t outside = 0;
+#pragma omp simd reduction(| : outside)
+    for (size_t i = 0; i < size; i++)
+        outside |= !((values[i] >= range.lower) & (values[i] <= range.upper));
+    return !outside;
+}
+
+/* Whether any value that the file can hold between two valid ones is valid, in every element.
+ * Scaling and rounding never decrease, so only channels and whole numbers stand in the way. */
+static bool valid_values_form_a_range(const struct qv_inputs *inputs)
+{
+    const struct qv_units *units = inputs->units;
+    bool rounded = units->quantised && !inputs->ready && units->port.scale > 0;
+    bool whole =
+        qv_type_integer(inputs->samples.values.type) && (inputs->ready || inputs->unscaled);
+    bool alike = inputs->ready || inputs->uniform;
+    for (size_t i = 1; i < units->size; i++)
+        alike &= units->lower[i] == units->lower[0] && units->upper[i] == units->upper[0];
+    return alike && (!units->whole || rounded || whole);
+}
+
+bool qv_inputs_check_rows(const struct qv_inputs *inputs, const size_t *rows, size_t count,
+                          struct qv_sample *scratch, struct qv_error *error)
+{
+    const struct qv_units *units = inputs->units;
+    if (qv_inputs_plain(inputs) && units->quantised && qv_type_size(units->port.type) <= 4 &&
+        units->source == QV_RANGE_TYPE)
+        return true;
+    bool ranged = valid_values_form_a_range(inputs);
+    struct qv_range passed = QV_NOTHING;
+    for (size_t r = 0; r < count; r++) {
+        if (ranged) {
+            load_raw(inputs, rows[r], scratch->input);
+            if (all_within(passed, scratch->input, units->size))
+                continue;
+            passed = cover(passed, scratch->input, units->size);
+        }
+        if (!qv_inputs_check(inputs, rows[r], scratch, error))
+            return false;
+    }
+    return true;
 }
 
 struct qv_range qv_inputs_hull(const struct qv_inputs *inputs, struct qv_sample *scratch)

@@ -18,9 +18,8 @@ struct qv_inputs {
     /* If not 0, each sample is a matrix with this many columns, to be transposed. */
     size_t columns;
 
-    /* Where pixels pass through the quantiser alike in every channel: the input for each. */
-    bool tabulated;
-    double of_pixel[UINT8_MAX + 1];
+    bool uniform;  /* every channel is scaled alike */
+    bool unscaled; /* the values are normal as they stand */
 };
 
 /* Reads a file, and settles how its types and axes meet the model's. */
@@ -41,7 +40,11 @@ void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample
 bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample,
                      struct qv_error *error);
 
-/* Whether the rows are input values as they lie in memory, and valid by their type alone. */
+/* The same check on many rows, which loads few of them. */
+bool qv_inputs_check_rows(const struct qv_inputs *inputs, const size_t *rows, size_t count,
+                          struct qv_sample *scratch, struct qv_error *error);
+
+/* Whether the rows that pass the check are input values as they lie in memory. */
 bool qv_inputs_plain(const struct qv_inputs *inputs);
 
 /* Covers the input values of every row, leaving out those that are not finite. */

@@ -202,10 +202,8 @@ static bool check_samples(struct qv_plan *plan, struct qv_sample *sample, struct
 {
     if (!plan->units.quantised)
         plan->inputs.plausible = plausible_floats(plan);
-    for (size_t r = 0; r < plan->row_count && !qv_inputs_plain(&plan->inputs); r++)
-        if (!qv_inputs_check(&plan->inputs, plan->rows[r], sample, error))
-            return false;
-    return true;
+    return !plan->row_count ||
+           qv_inputs_check_rows(&plan->inputs, plan->rows, plan->row_count, sample, error);
 }
 
 bool qv_plan_ask(struct qv_plan *plan, const struct qv_held_samples *held, struct qv_sample *sample,

@@ -34,6 +34,18 @@ Test(commands, run_gives_the_real_runtimes_outputs)
     expect_holds(run_program("run", DUELS).out, "3 of 4 correct");
 }
 
+Test(commands, run_quantises_real_samples_as_the_runtime_does)
+{
+    static const double wanted[] = {1, -1, 2, 3, 0, 127, -128, -3};
+    scratch_text("quarters.qnn", "qnn 1\ninput x int8 shape 2 quantiser 0.25 0\n"
+                                 "sum y integer 2 dense x\n1 0\n0 1\noutput y int16\nend\n");
+    write_rows("ties.npy", QV_FLOAT32, 4,
+               (double[]){0.125, -0.125, 0.375, 0.625, 0x1.fffffep-4, 40, -40, -0.625});
+    cr_assert_eq(
+        run_program("run", "quarters.qnn", "--inputs", "ties.npy", "--output", "y.npy").status, 0);
+    cr_expect_arr_eq(scratch_values("y.npy", NULL), wanted, sizeof wanted);
+}
+
 Test(commands, inspect_lists_layers_widths_and_scales)
 {
     const char *text = run_program("inspect", MODELS "/fashion.tflite").out;

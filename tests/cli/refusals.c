@@ -102,6 +102,28 @@ Test(refusals, sample_values_and_shapes)
                    "--eps", "0");
 }
 
+/* Rows that lie between those already checked are not looked at closely. */
+Test(refusals, a_bad_value_is_found_among_good_ones)
+{
+    write_rows("late.npy", QV_FLOAT32, 3, (double[]){0, 4, 1, 2, 3, NAN});
+    assert_refused("row 2, element 1: the value is NaN", "run", "float.qnn", "--inputs",
+                   "late.npy");
+    write_rows("late.npy", QV_FLOAT32, 3, (double[]){0, 4, 1, 2, 2.5, 3});
+    assert_refused("row 2, element 0: 2.5 is not a whole", "run", "float.qnn", "--inputs",
+                   "late.npy", "--integer-inputs");
+    write_rows("late.npy", QV_UINT8, 3, (double[]){0, 4, 2, 2, 2, 3});
+    assert_refused("row 2, element 1: 1.5 is not a whole", "run", "float.qnn", "--inputs",
+                   "late.npy", "--integer-inputs", "--scale", "1/2");
+    assert_refused("row 1, element 0: 1.5 is not a whole", "run", "float.qnn", "--inputs",
+                   "late.npy", "--integer-inputs", "--scale", "3/4");
+    write_rows("late.npy", QV_FLOAT32, 3, (double[]){0, 1, 1, 0, 0.5, 1.25});
+    assert_refused("row 2, element 1: the sample lies outside", "run", "float.qnn", "--inputs",
+                   "late.npy", "--range", "0:1");
+    write_rows("late.npy", QV_FLOAT32, 2, (double[]){2, 1, 1, 2});
+    assert_refused("row 1, element 1: the real value 2 lies far", "run", "int8.qnn", "--inputs",
+                   "late.npy", "--std", "2,1");
+}
+
 Test(refusals, nothing_passes_vacuously)
 {
     assert_refused("empty", DUELS, "--eps", "1", "--select", "2:2");
