@@ -326,6 +326,8 @@ static bool tighten_deep_stage(struct qv_search *search, size_t stage)
         for (int e = 0; e < 2 && bends(search, v); e++)
             batch.variable[batch.count++] = v;
         if (batch.count == QV_FLOATS || (batch.count && v + 1 == start[stage + 1])) {
+            if (qv_query_expired(search->slice->query))
+                return true;
             if (!bound_batch(search, &batch))
                 return false;
             batch.count = 0;
