@@ -333,7 +333,8 @@ static void compile_and_decide(struct sweep *sweep)
     sweep->packed =
         qv_arena_take(&sweep->arena, graph->nodes[0].size, qv_type_size(graph->input.type));
     double *worst_input = corner(sweep);
-    struct qv_runner *runner = qv_runner_new(sweep->run, qv_level_best());
+    struct qv_runner *runner =
+        qv_runner_new(sweep->run, (enum qv_simd)sweep->query->settings.vectors);
     if (runner && !qv_arena_failed(&sweep->arena))
         decide(sweep, runner, worst_input);
     if (!runner || qv_arena_failed(&sweep->arena))

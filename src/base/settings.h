@@ -11,7 +11,7 @@
     X(bounds, QV_BOUNDS_DEEPPOLY, 0, 1, "interval|deeppoly",                                     \
       "where mip and sat get their neuron bounds")                                               \
     X(branching, QV_BRANCHING_AUTO, 0, 2, "auto|neurons|inputs", "what branch splits first")     \
-    X(vectors, 0, 0, 2, "avx512|avx2|portable", "the widest vector instructions for branch")     \
+    X(vectors, 0, 0, 2, "avx512|avx2|portable", "the widest vector instructions in kernels")     \
     X(formulation, QV_FORMULATION_BIGM, 0, 2, "bigm|ideal|extended", "how mip encodes a neuron") \
     X(cuts, QV_CUTS_AUTO, 0, 3, "none|root|tree|auto",                                           \
       "where mip separates cuts; auto is root for ideal and none otherwise")                     \

@@ -14,45 +14,25 @@ struct qv_runner {
     struct qv_exponentials exponentials;
 };
 
-enum qv_level qv_level_best(void)
+static const struct qv_kernels *kernels_of(enum qv_simd simd)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        return QV_LEVEL_VNNI;
-    if (__builtin_cpu_supports("avx2"))
-        return QV_LEVEL_AVX2;
-#endif
-    return QV_LEVEL_PORTABLE;
-}
-
-const char *qv_level_name(enum qv_level level)
-{
-    static const char *const names[] = {"portable", "AVX2", "AVX-512 VNNI"};
-    return names[level];
-}
-
-static const struct qv_kernels *kernels_of(enum qv_level level)
-{
-    switch (level < qv_level_best() ? level : qv_level_best()) {
-#ifdef __x86_64__
-    case QV_LEVEL_VNNI:
+    if (simd == QV_SIMD_AVX512 && __builtin_cpu_supports("avx512vnni"))
         return &qv_kernels_vnni;
-    case QV_LEVEL_AVX2:
+    if (simd != QV_SIMD_PORTABLE)
         return &qv_kernels_avx2;
 #endif
-    default:
-        return &qv_kernels_portable;
-    }
+    (void)simd;
+    return &qv_kernels_portable;
 }
 
-struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_level level)
+struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_simd widest)
 {
     struct qv_runner *runner = calloc(1, sizeof *runner);
     if (!runner)
         return NULL;
     struct qv_plan *plan = &runner->plan;
-    if (qv_plan_build(plan, graph, kernels_of(level))) {
+    if (qv_plan_build(plan, graph, kernels_of(qv_simd_choose(widest)))) {
         size_t count = plan->rows * graph->nodes[qv_graph_last(graph)].size;
         runner->input = plan->tensors[0]->data;
         runner->logits = QV_NEW(&plan->arena, double, count);

@@ -3,14 +3,8 @@
 #ifndef QV_RUN_RUNNER_H
 #define QV_RUN_RUNNER_H
 
+#include "base/vector.h"
 #include "ir/graph.h"
-
-/* Instruction sets, from the least demanding. All give the same results. */
-enum qv_level { QV_LEVEL_PORTABLE, QV_LEVEL_AVX2, QV_LEVEL_VNNI, QV_LEVEL_COUNT };
-
-/* The best level that this processor has. */
-enum qv_level qv_level_best(void);
-const char *qv_level_name(enum qv_level level);
 
 /* Rows of packed values in host byte order, at any alignment. The types are normally those of the
  * graph's ports, or QV_FLOAT64. */
@@ -31,9 +25,9 @@ struct qv_batch {
     qv_id *overflow;
 };
 
-/* Compiles a graph, which must outlive the runner, for at most `level`: pass qv_level_best().
- * One thread at a time may use a runner. NULL if memory runs out. */
-struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_level level);
+/* Compiles a graph, which must outlive the runner, for vectors no wider than `widest`. All give the
+ * same results. One thread at a time may use a runner. NULL if memory runs out. */
+struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_simd widest);
 void qv_runner_free(struct qv_runner *runner);
 
 /* Takes any number of rows, and is fastest with a few dozen or more. Returns how many overflow. */

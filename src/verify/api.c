@@ -167,7 +167,8 @@ static bool compile(qverify *handle, struct qv_error *error)
         qv_plan_new(&handle->source, handle->options, NULL, QV_PURPOSE_NETWORK, error);
     if (!handle->network)
         return false;
-    handle->runner = qv_runner_new(qv_plan_graph(handle->network), qv_level_best());
+    handle->runner = qv_runner_new(qv_plan_graph(handle->network),
+                                   (enum qv_simd)handle->network->settings.vectors);
     return handle->runner || qv_fail_memory(error);
 }
 

@@ -53,7 +53,8 @@ static void run_chunk(struct evaluation *evaluation, struct qv_runner *runner, s
 static void *run_chunks(void *context)
 {
     struct evaluation *evaluation = context;
-    struct qv_runner *runner = qv_runner_new(evaluation->graph, qv_level_best());
+    struct qv_runner *runner =
+        qv_runner_new(evaluation->graph, (enum qv_simd)evaluation->plan->settings.vectors);
     double *room = calloc(evaluation->chunk + 1, evaluation->plan->units.size * sizeof *room);
     for (size_t first; runner && room &&
                        (first = atomic_fetch_add(&evaluation->next, evaluation->chunk)) <

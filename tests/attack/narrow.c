@@ -26,7 +26,7 @@ static bool check_narrowed(const struct qv_graph *graph, uint64_t seed)
         for (size_t k = 0; k < count; k++)
             few[k] = values[0][kept[k]] = other[kept[k]];
         qv_id overflow;
-        struct qv_runner *runner = qv_runner_new(narrow, qv_level_best());
+        struct qv_runner *runner = qv_runner_new(narrow, QV_SIMD_AVX512);
         qv_runner_run(runner,
                       &(struct qv_batch){1, QV_FLOAT64, few, true, QV_FLOAT64, logits, &overflow});
         qv_runner_free(runner);

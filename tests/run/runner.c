@@ -78,17 +78,18 @@ static size_t check_rows(const struct qv_graph *graph, const char *name, const d
         memcpy(expected.logits + r * size, values[last], size * sizeof(double));
         qv_head_apply(&graph->head, values[last], size, expected.scores + r * size);
     }
-    for (enum qv_level level = 0; level <= qv_level_best(); level++) {
-        struct qv_runner *runner = qv_runner_new(graph, level);
+    static const char *const names[] = {"AVX-512", "AVX2", "portable"};
+    for (enum qv_simd simd = qv_simd_choose(QV_SIMD_AVX512); simd <= QV_SIMD_PORTABLE; simd++) {
+        struct qv_runner *runner = qv_runner_new(graph, simd);
         cr_assert_not_null(runner);
         check_batch(
             &expected, runner,
             (struct qv_batch){.input_type = graph->input.type, .output_type = graph->output.type},
-            qv_level_name(level));
+            names[simd]);
         check_batch(
             &expected, runner,
             (struct qv_batch){.input_type = QV_FLOAT64, .logits = true, .output_type = QV_FLOAT64},
-            qv_level_name(level));
+            names[simd]);
         qv_runner_free(runner);
     }
     qv_arena_release(&arena);
