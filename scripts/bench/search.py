@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times `auto` on the hard quantized queries of the corpus, on one core.
 
     scripts/bench/search.py [SUITE ...]
@@ -13,9 +14,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
-from common import Record, corpus, hardware, measure, run_json, table
+from common import Record, Run, corpus, figure, hardware, run_json, table
 
-FIXED_POINT = ["--integer-inputs", "--range", "0:255", "--ties", "first"]
+from mip import LIMIT, Network, baseline
+
+FIXED_POINT: list[object] = ["--integer-inputs", "--range", "0:255", "--ties", "first"]
 MEANING = {"robust": "verified", "nonrobust": "falsified"}
 DECIDED = ("verified", "falsified")
 
@@ -47,7 +50,7 @@ def decide(queries: Iterable[Query], limit: float) -> dict[Query, Record]:
         samples = corpus("fixedpoint", f"samples_{model.split('_')[0]}")
         row_of = {int(image): row for row, image in enumerate(np.load(samples / "index.npy"))}
         asked = {row_of[query.image]: query for query in group}
-        options = ["--inputs", samples / "x.npy", "--labels", samples / "label.npy", *FIXED_POINT]
+        options = [*FIXED_POINT, "--inputs", samples / "x.npy", "--labels", samples / "label.npy"]
         options += ["--eps", eps, "--select", ",".join(map(str, asked))]
         path = corpus("fixedpoint", model, "model.onnx")
         for record in run_json(path, *options, "--timeout", limit, "--jobs", 1).queries:
@@ -90,12 +93,61 @@ def wide() -> list[list[object]]:
     return [tally(f"{m}, eps 10", decide(table3(m, 10), 10).values(), 10) for m in models]
 
 
-def tflite(model: str, radii: Iterable[int], rows: int = 100) -> list[list[object]]:
+def tflite_run(model: str, *options: object) -> Run:
     stem = corpus("tflite") / model
-    options = ["--inputs", f"{stem}.x.npy", "--labels", f"{stem}.labels.npy", "--select", f":{rows}"]
-    options += ["--timeout", "10", "--jobs", "1"]
-    runs = {eps: run_json(f"{stem}.tflite", *options, "--eps", eps) for eps in radii}
+    samples = ["--inputs", f"{stem}.x.npy"]
+    if stem.with_suffix(".labels.npy").exists():
+        samples += ["--labels", f"{stem}.labels.npy"]
+    return run_json(f"{stem}.tflite", *samples, *options)
+
+
+def tflite(model: str, radii: Iterable[int], rows: int = 100) -> list[list[object]]:
+    options = ["--select", f"0:{rows}", "--timeout", 10, "--jobs", 1]
+    runs = {eps: tflite_run(model, *options, "--eps", eps) for eps in radii}
     return [tally(f"{model}, eps {eps}", run.queries, 10) for eps, run in runs.items()]
+
+
+def incomplete() -> list[list[object]]:
+    """DeepPoly and the attack alone."""
+    rows = []
+    for eps in (1, 2, 4, 8):
+        options = ["--eps", eps, "--jobs", 1, "--engine"]
+        both = tflite_run("fashion_mlp_int8", *options, "deeppoly,attack")
+        rows.append(tally(f"fashion_mlp_int8, eps {eps}, deeppoly,attack", both.queries, 60))
+        alone = tflite_run("fashion_mlp_int8", *options, "deeppoly")
+        rows.append(tally(f"fashion_mlp_int8, eps {eps}, deeppoly", alone.queries, 60))
+    return rows
+
+
+def tiny() -> list[list[object]]:
+    """The MLPerf Tiny classifiers, with the memory that each took."""
+    rows = []
+    for model in ("kws_ref_model", "str_ww_ref_model", "pretrainedResnet_quant", "vww_96_int8"):
+        run = tflite_run(model, "--eps", 1, "--select", "0:2", "--timeout", 10, "--jobs", 1)
+        rows.append(tally(f"{model}, eps 1, {run.peak_mib:.0f} MiB", run.queries, 10))
+    return rows
+
+
+def solvers() -> list[list[object]]:
+    """Against the faster of CBC and HiGHS on the big-M program, where intervals do not decide."""
+    ratios = []
+    records = []
+    for query, record in decide(map(query_of, read("expected.csv")), 10).items():
+        ask = (Network(query.model), query.image, str(query.eps))
+        runs = [baseline(*ask, solver) for solver in ("cbc", "highs")]
+        if runs[0][1] != "interval":
+            best = min(seconds if verdict in DECIDED else LIMIT for verdict, _, seconds in runs)
+            ratios.append(min(best, LIMIT) / record["seconds"])
+            records.append(record)
+    ratio = figure(statistics.geometric_mean(ratios))
+    return [tally(f"expected.csv, solver rows: {ratio} times the baseline's speed", records, 10)]
+
+
+def cores() -> list[list[object]]:
+    """One hard proof, on one core and on two."""
+    options = ["--eps", 8, "--select", 65, "--timeout", 60, "--jobs"]
+    runs = {jobs: tflite_run("fashion_mlp3_int8", *options, jobs) for jobs in (1, 2)}
+    return [tally(f"one proof, --jobs {jobs}", run.queries, 60) for jobs, run in runs.items()]
 
 
 SUITES: dict[str, Callable[[], list[list[object]]]] = {
@@ -105,6 +157,10 @@ SUITES: dict[str, Callable[[], list[list[object]]]] = {
     "mlp": lambda: tflite("fashion_mlp_int8", (1, 2, 4, 8)),
     "mlp3": lambda: tflite("fashion_mlp3_int8", (1, 2, 4, 8)),
     "cnn": lambda: tflite("fashion_cnn_int8", (1, 2)),
+    "incomplete": incomplete,
+    "tiny": tiny,
+    "solvers": solvers,
+    "cores": cores,
     "dscnn": lambda: tflite("fashion_dscnn_int8", (1,), 10),
     "speech": lambda: tflite("micro_speech_quantized", (1, 4, 16), 10),
 }
