@@ -78,6 +78,7 @@ QV_INLINE void add_neuron(struct qv_search *search, size_t v, struct tally *tall
     }
     double loss = fabs(g) * outline->deviation + fabs(q) * variable->band;
     search->least[v] = least;
+    search->outlines[v].counted = outline->deviation;
     tally->deviation += fabs(g) * outline->deviation;
     tally->bound += least - loss;
     tally->magnitude += magnitude + loss + fabs(q) * variable->mass;

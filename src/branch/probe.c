@@ -2,6 +2,8 @@
 #include "branch/search.h"
 #include "slice/multiply.h"
 
+#include <string.h>
+
 /* Sends a random corner through the network with each neuron replaced by its chord. */
 static void send_probe(struct qv_search *search, float *value, struct qv_random *random)
 {
@@ -23,6 +25,9 @@ void QV_KERNEL(qv_probe)(struct qv_search *search)
     const struct qv_slice *slice = search->slice;
     const struct qv_tiles *tiles = &slice->forward;
     struct qv_random random = {0};
+    search->measured = NULL;
+    search->probed_whole = search->inputs_whole;
+    memset(search->spread, 0, slice->count * sizeof *search->spread);
     for (size_t v = 0; v < slice->inputs; v++)
         search->swing[v] = (search->box[1][v] - search->box[0][v]) / 2;
     for (size_t p = 0; p < QV_PROBES; p++)

@@ -118,6 +118,10 @@ bool qv_search_bound(struct qv_search *search, int effort)
         double before = search->state->bound;
         if (!qv_shape_update(search))
             return false;
+        /* Splitting a few inputs changes the scale of everything. */
+        if (round == 0 && search->slice->inputs <= QV_FEW_INPUTS &&
+            !(search->inputs_whole && search->probed_whole))
+            QV_STEP(search, qv_probe)(search);
         int steps = root ? (round ? 20 : 50) : (round ? 4 : 8);
         float enough = 1.25F * search->state->optimism;
         float estimate = QV_STEP(search, qv_relax)(search, effort * steps, enough);

@@ -32,14 +32,15 @@ struct qv_outline {
     size_t count;
     struct qv_corner corner[QV_MOST_CORNERS]; /* centred */
     double deviation;
-    bool uneven; /* the ramp is worth measuring again */
+    double counted; /* the deviation that the last confirmed bound allowed for */
+    bool uneven;    /* the ramp is worth measuring again */
     struct qv_ramp {
         struct qv_range range, offset; /* there, value - slope * sum lies within offset */
         double slope;
     } ramp;
 };
 
-enum { QV_PROBES = 16 };
+enum { QV_PROBES = 16, QV_FEW_INPUTS = 64 };
 
 struct qv_relax_scratch {
     float *base;      /* the rows' part of each coefficient */
@@ -106,6 +107,7 @@ struct qv_search {
     float *spread, *swing;
     const struct qv_target *measured;
     float row_variance;
+    bool probed_whole; /* it measured the whole region */
 
     /* From qv_relax. */
     float *sum, *value, *row_sum;
@@ -135,6 +137,7 @@ bool qv_search_bound(struct qv_search *search, int effort);
 /* shape.c: passes the ranges on from stage to stage and outlines each neuron. False if a range, or
  * the levels, come out empty. */
 bool qv_shape_update(struct qv_search *search);
+bool qv_shape_stage(struct qv_search *search, size_t stage);
 void qv_shape_inset(struct qv_search *search, float inset);
 
 /* propagate.c, for qv_shape_update. */

@@ -159,27 +159,33 @@ static void update_inputs(struct qv_search *search)
     }
 }
 
-bool qv_shape_update(struct qv_search *search)
+bool qv_shape_stage(struct qv_search *search, size_t stage)
 {
     const struct qv_slice *slice = search->slice;
+    if ((stage > 1 || search->state->input_splits) && search->state->target &&
+        !QV_STEP(search, qv_propagate_stage)(search, stage))
+        return false;
+    for (size_t v = slice->stage_start[stage]; v < slice->stage_start[stage + 1]; v++) {
+        struct qv_range range = search->range[v];
+        struct qv_outline *outline = &search->outlines[v];
+        if ((range.lower == outline->range.lower && range.upper == outline->range.upper) ||
+            !slice->variables[v].table)
+            continue;
+        outline->range = range;
+        update_neuron(search, v);
+    }
+    return true;
+}
+
+bool qv_shape_update(struct qv_search *search)
+{
     bool split = search->state->input_splits > 0;
     if (split || !search->inputs_whole)
         update_inputs(search);
     search->inputs_whole = !split;
-    for (size_t stage = 1; stage < slice->stage_count; stage++) {
-        if ((stage > 1 || split) && search->state->target &&
-            !QV_STEP(search, qv_propagate_stage)(search, stage))
+    for (size_t stage = 1; stage < search->slice->stage_count; stage++)
+        if (!qv_shape_stage(search, stage))
             return false;
-        for (size_t v = slice->stage_start[stage]; v < slice->stage_start[stage + 1]; v++) {
-            struct qv_range range = search->range[v];
-            struct qv_outline *outline = &search->outlines[v];
-            if ((range.lower == outline->range.lower && range.upper == outline->range.upper) ||
-                !slice->variables[v].table)
-                continue;
-            outline->range = range;
-            update_neuron(search, v);
-        }
-    }
     return !search->state->target || QV_STEP(search, qv_propagate_rows)(search);
 }
 

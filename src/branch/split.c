@@ -12,8 +12,6 @@
 #define STIFFNESS 3
 #define LEVEL_STIFFNESS 0.4
 
-enum { MOST_SPLIT_INPUTS = 64 };
-
 /* One neuron as the relaxation sees it. */
 struct view {
     const struct qv_table *table;
@@ -206,7 +204,7 @@ static bool few_inputs(const struct qv_search *search)
     int branching = slice->query->settings.branching;
     if (branching != QV_BRANCHING_AUTO)
         return branching == QV_BRANCHING_INPUTS;
-    if (slice->inputs > MOST_SPLIT_INPUTS && !search->state->input_splits)
+    if (slice->inputs > QV_FEW_INPUTS && !search->state->input_splits)
         return false;
     double bits = 0;
     for (size_t v = slice->inputs; v < slice->count; v++)

@@ -179,7 +179,7 @@ static bool narrow(struct qv_search *search, const struct batch *batch, int lane
 {
     size_t v = batch->variable[lane];
     const struct qv_variable *variable = &search->slice->variables[v];
-    if (search->outlines[v].first == search->outlines[v].last)
+    if (search->outlines[v].first == search->outlines[v].last || batch->addends * UNIT > 0.25)
         return true;
     /* Every float32 result above errs by a share of the magnitudes that went into it, and by a
      * little more where it underflows. */
@@ -217,8 +217,8 @@ static bool bound_batch(struct qv_search *search, struct batch *batch)
                 return false;
         for (int e = 0; e < 2; e++) {
             qv_vector factor =
-                qv_within(qv_root(batch->spent[e] / (AIM * gap)), qv_all(0.5F), qv_all(2));
-            batch->price[e] = qv_within(batch->price[e] * factor, usual / 256, usual * 256);
+                qv_within(qv_root(batch->spent[e] / (AIM * gap)), qv_all(0.25F), qv_all(2));
+            batch->price[e] = qv_within(batch->price[e] * factor, usual / 65536, usual * 256);
         }
     }
     for (int e = batch->deep; e < 2; e++)
@@ -257,10 +257,14 @@ static void measure_neuron(struct qv_search *search, size_t v)
     struct qv_corner size = {0};
     for (size_t k = 0; k < outline->count; k++) {
         struct qv_corner corner = outline->corner[k];
-        double excess = g * corner.y - q * corner.x - search->least[v];
+        /* The outline may be newer than the bound, and then a corner can lie a little below it. */
+        double excess = g * corner.y - q * corner.x - search->least[v] +
+                        fabs(g) * (outline->counted - outline->deviation);
         neuron->x[k] = (float)corner.x;
         neuron->y[k] = (float)corner.y;
-        neuron->excess[k] = excess > FLT_MIN ? (float)(excess * (1 - 4 * UNIT)) : 0;
+        neuron->excess[k] = excess > FLT_MIN ? (float)(excess * (1 - 4 * UNIT))
+                            : excess < 0     ? (float)(2 * excess) - FLT_MIN
+                                             : 0;
         size.x = qv_max(size.x, fabs(corner.x));
         size.y = qv_max(size.y, fabs(corner.y));
     }
@@ -338,6 +342,8 @@ static bool tighten_deep_stage(struct qv_search *search, size_t stage)
 
 static bool tighten_unless_paused(struct qv_search *search, size_t stage)
 {
+    if (!qv_shape_stage(search, stage - 1))
+        return false;
     for (size_t v = search->slice->stage_start[stage - 1]; v < search->slice->stage_start[stage];
          v++)
         measure_neuron(search, v);
