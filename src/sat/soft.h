@@ -22,7 +22,7 @@ struct qv_softness {
 /* The share of the last step's pull that a neuron or an input keeps. */
 #define QV_SOFT_MEMORY 0.5F
 
-/* For a `progress` from 0 to 1. Chosen on images of the sparse models that no target counts. */
+/* For a `progress` from 0 to 1. Found by a search on sparse ternary networks. */
 static inline struct qv_softness qv_softness_at(float progress)
 {
     return (struct qv_softness){1.8F * powf(0.04F, progress), 0.35F * powf(0.13F, progress),
