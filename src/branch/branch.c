@@ -61,13 +61,15 @@ static double share_of(const struct qv_worker *worker, enum qv_activity activity
     bool large = slice->stage_start[2] - slice->inputs > MOST_DIVED_NEURONS;
     if (activity == QV_PROVE)
         return 1;
+    /* Attacks that stay several steps short are unlikely to get there. */
+    double hope = worker->least_shortfall > 2 && worker->spent[QV_PROVE] > 0.25 ? 0.25 : 1;
     if (activity == QV_ANNEAL)
-        return large ? 0.2 : 0.08;
+        return hope * (large ? 0.2 : 0.08);
     if (large)
         return 0.02;
     if (worker->crew->leaf_seen)
         return 3;
-    return qv_dive_progress(worker) > 0.7 ? 1 : 0.2;
+    return qv_dive_progress(worker) > 0.7 ? 1 : hope * 0.2;
 }
 
 /* From a root, the nearer ones more often. */

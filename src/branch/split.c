@@ -9,7 +9,7 @@
 #define REAL_BITS 4
 
 /* Scales the cost of moving a sum, against the mean worth of an input over the sum's variance. */
-#define STIFFNESS 3
+#define STIFFNESS 2
 #define LEVEL_STIFFNESS 0.4
 
 /* One neuron as the relaxation sees it. */
@@ -97,6 +97,18 @@ static struct view view_of(const struct qv_search *search, size_t v)
         .stiffness = STIFFNESS * search->temperature / (search->spread[v] * search->spread[v])};
 }
 
+/* A dive fixes the first neurons first. In a deep proof an early split also narrows what follows.
+ */
+static double stage_weight(const struct qv_search *search, size_t v)
+{
+    const struct qv_slice *slice = search->slice;
+    if (search->inset > 0)
+        return v < slice->stage_start[2] ? 1 : 0.01;
+    if (slice->stage_count <= 3 || v < slice->stage_start[slice->stage_count - 2])
+        return 1;
+    return v < slice->stage_start[slice->stage_count - 1] ? 0.5 : 0.25;
+}
+
 /* Tries both ends of the relaxed point's piece, and the clamps. */
 static void consider_neuron(struct qv_search *search, size_t v, float noise, struct choice *choice)
 {
@@ -109,8 +121,7 @@ static void consider_neuron(struct qv_search *search, size_t v, float noise, str
     if (choice->score > 0 && excess_at(&view, point_on(&view, own, sum)) <= 1e-6 * gap)
         return;
     double weight = 1 + noise * qv_random_unit(&search->random);
-    if (search->inset > 0 && v >= search->slice->stage_start[2])
-        weight /= 100;
+    weight *= stage_weight(search, v);
     double loss = 0;
     const size_t cuts[] = {own, own + 1, 1, view.table->pieces - 1};
     for (size_t c = 0; c < QV_COUNT(cuts); c++) {

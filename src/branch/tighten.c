@@ -20,6 +20,7 @@
 /* The share of the gap that a price aims to spend on earlier variables; the neuron needs the rest.
  */
 #define AIM 0.7F
+#define DEEP_AIM 0.85F
 
 /* A deep stage that narrows by less than this share sits out some rounds. */
 #define WORTHWHILE 0.005
@@ -132,6 +133,41 @@ static void substitute(struct qv_search *search, struct batch *batch, size_t gro
     }
 }
 
+/* The same for all of a dense first stage at once, which can leave out the neurons that pass
+ * nothing on. It ends the batch. */
+static void substitute_dense(struct qv_search *search, struct batch *batch)
+{
+    enum { BLOCK = 8 };
+    const struct qv_slice *slice = search->slice;
+    struct qv_tighten_scratch *scratch = &search->tighten;
+    qv_floats *through = scratch->coefficient + slice->inputs;
+    uint32_t *rows = search->relax.changed;
+    size_t count = 0;
+    for (size_t v = slice->inputs; v < slice->stage_start[2]; v++) {
+        qv_vector coefficient = QV_AT(scratch->coefficient[v]);
+        if (!scratch->reached[v / QV_WIDTH] || !qv_nonzero(coefficient))
+            continue;
+        QV_AT(through[count]) = spend_on_neuron(search, batch, v, coefficient);
+        rows[count] = (uint32_t)(v - slice->inputs);
+        count += qv_nonzero(QV_AT(through[count])) != 0;
+    }
+    memset(scratch->reached, 0, slice->stage_start[2] / QV_WIDTH);
+    for (size_t v = 0; v < slice->inputs; v += BLOCK) {
+        const qv_floats *weight = slice->backward.weight + slice->backward.start[v / QV_WIDTH];
+        qv_vector sum[BLOCK] = {{0}};
+        for (size_t k = 0; k < count; k++) {
+            const float *w = weight[rows[k]] + v % QV_WIDTH;
+#pragma GCC unroll 8
+            for (size_t b = 0; b < BLOCK; b++)
+                sum[b] += w[b] * QV_AT(through[k]);
+        }
+#pragma GCC unroll 8
+        for (size_t b = 0; b < BLOCK; b++)
+            QV_AT(scratch->coefficient[v + b]) = sum[b];
+    }
+    spend_on_inputs(scratch, batch, scratch->identity, scratch->coefficient[0], slice->inputs);
+}
+
 static void spend_deep(struct qv_search *search, struct batch *batch)
 {
     const struct qv_slice *slice = search->slice;
@@ -145,6 +181,10 @@ static void spend_deep(struct qv_search *search, struct batch *batch)
                     tiles->weight[k][v % QV_WIDTH] * (lane & 1 ? 1.0F : -1.0F);
     }
     for (size_t group = batch->variable[batch->count - 1] / QV_WIDTH; group-- > 0;) {
+        if (slice->dense && group * QV_WIDTH < slice->stage_start[2]) {
+            substitute_dense(search, batch);
+            return;
+        }
         if (!scratch->reached[group])
             continue;
         size_t end = group + 1;
@@ -217,7 +257,8 @@ static bool bound_batch(struct qv_search *search, struct batch *batch)
                 return false;
         for (int e = 0; e < 2; e++) {
             qv_vector factor =
-                qv_within(qv_root(batch->spent[e] / (AIM * gap)), qv_all(0.25F), qv_all(2));
+                qv_within(qv_root(batch->spent[e] / ((batch->deep ? DEEP_AIM : AIM) * gap)),
+                          qv_all(0.25F), qv_all(2));
             batch->price[e] = qv_within(batch->price[e] * factor, usual / 65536, usual * 256);
         }
     }
