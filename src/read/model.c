@@ -7,6 +7,7 @@
 
 #include <nettle/sha2.h>
 #include <stdio.h>
+#include <string.h>
 
 /* The first format that matches reads the file, so those with a signature come first. */
 static const struct format {
@@ -30,6 +31,27 @@ static void take_digest(struct qv_bytes bytes, struct qv_model *model)
         snprintf(model->sha256 + 2 * i, 3, "%02x", digest[i]);
 }
 
+/* Files that are often given in a model's place. */
+static const struct {
+    const char *start, *what;
+} strangers[] = {
+    {"version https://git-lfs", "a Git LFS pointer; fetch the file with git lfs pull"},
+    {"\x89HDF", "HDF5, as Keras saves; convert it to .tflite or .onnx"},
+    {"PK\3\4", "a zip archive, as Keras and PyTorch save; convert it to .tflite or .onnx"},
+    {"\x93NUMPY", "a NumPy array; samples go after --inputs"},
+};
+
+static bool explain_stranger(struct qv_bytes bytes, struct qv_error *error)
+{
+    for (size_t k = 0; k < QV_COUNT(strangers); k++) {
+        size_t length = strlen(strangers[k].start);
+        if (bytes.size >= length && memcmp(bytes.data, strangers[k].start, length) == 0)
+            return qv_fail(error, "not a model that can be read, but %s", strangers[k].what);
+    }
+    return qv_fail(error, "not a model: expected .qnn (which starts with 'qnn 1'), .tflite (or its "
+                          "C array) or .onnx");
+}
+
 static bool read_format(struct qv_bytes bytes, const struct qv_read_options *options,
                         struct qv_model *model, struct qv_error *error)
 {
@@ -44,8 +66,7 @@ static bool read_format(struct qv_bytes bytes, const struct qv_read_options *opt
         take_digest(bytes, model);
         return true;
     }
-    return qv_fail(error, "not a model: expected .qnn (which starts with 'qnn 1'), .tflite (or its "
-                          "C array) or .onnx");
+    return explain_stranger(bytes, error);
 }
 
 /* The digest is that of the model, so it is the same for a .tflite file and its array. */

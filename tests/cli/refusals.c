@@ -25,7 +25,9 @@ Test(refusals, usage)
 Test(refusals, models)
 {
     assert_refused("missing.qnn: No such file", "missing.qnn");
-    assert_refused("x.npy: ", "x.npy");
+    assert_refused("samples go after --inputs", "x.npy");
+    scratch_text("pointer.onnx", "version https://git-lfs.github.com/spec/v1\nsize 9\n");
+    assert_refused("git lfs pull", "pointer.onnx");
     scratch_text("short.qnn", "qnn 1\ninput x int8 shape 2\nsum y integer 2 dense x\n1 0\n");
     assert_refused("short.qnn: line", "short.qnn");
     FILE *file = fopen("short.tflite", "w");
