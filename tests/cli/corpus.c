@@ -30,6 +30,53 @@ Test(cli_corpus, auto_finds_every_needle)
     cr_expect_eq(count, 72);
 }
 
+#define FIXED CORPUS "/fixedpoint/"
+
+/* The table names test images, which are some of the rows of a folder of samples. */
+static void check_known_counterexamples(const char *table, const char *model, const char *eps)
+{
+    const char *folder = strstr(model, "fashion") ? FIXED "samples_fashion" : FIXED "samples_mnist";
+    char paths[4][512], rows[4096] = "";
+    static const char *const names[] = {"x", "label", "index"};
+    for (size_t k = 0; k < 3; k++)
+        snprintf(paths[k], sizeof paths[k], "%s/%s.npy", folder, names[k]);
+    snprintf(paths[3], sizeof paths[3], FIXED "%s/model.onnx", model);
+    struct qv_array form;
+    const double *images = scratch_values(paths[2], &form);
+    for (const char *line = table; (line = strchr(line, '\n')) && *++line;) {
+        char text[128], name[32], image[8], radius[8];
+        snprintf(text, sizeof text, "%.*s", (int)strcspn(line, "\n"), line);
+        cr_assert_eq(sscanf(text, "%*[^,],%31[^,],%7[^,],%*[^,],%7[^,]", name, image, radius), 3);
+        if (!strstr(text, "falsified") || strcmp(name, model) != 0 || strcmp(radius, eps) != 0)
+            continue;
+        for (size_t row = 0; row < form.shape.axis[0]; row++)
+            if (images[row] == strtod(image, NULL))
+                snprintf(rows + strlen(rows), sizeof rows - strlen(rows), ",%zu", row);
+    }
+    cr_assert(rows[0], "%s has no counterexample at eps %s", model, eps);
+    /* An attack would settle most rows before a false proof had its chance. */
+    static const char *const engines[] = {"auto", "deeppoly", "branch"};
+    for (size_t k = 0; k < 3; k++) {
+        struct outcome outcome =
+            run_json(paths[3], "--inputs", paths[0], "--labels", paths[1], "--select", rows + 1,
+                     "--integer-inputs", "--range", "0:255", "--ties", "first", "--eps", eps,
+                     "--engine", engines[k], "--timeout", "0.05", "--jobs", "1");
+        const char *verdicts = verdicts_of(outcome);
+        cr_expect(verdicts[0] && !strpbrk(verdicts, "vm"), "%s%s", outcome.out, outcome.err);
+    }
+}
+
+Test(cli_corpus, fixed_point_queries_with_a_known_counterexample_are_never_verified)
+{
+    need_corpus();
+    static const char *const groups[][2] = {{"fashion_64_q6", "3"},  {"mnist_64_q6", "4"},
+                                            {"mnist_64_q8", "4"},    {"mnist_100_q4", "4"},
+                                            {"mnist_64_32_q4", "2"}, {"mnist_64_32_q10", "4"}};
+    const char *table = scratch_read(FIXED "instances_qvip.csv");
+    for (size_t k = 0; k < sizeof groups / sizeof *groups; k++)
+        check_known_counterexamples(table, groups[k][0], groups[k][1]);
+}
+
 Test(cli_corpus, float_and_uint8_ports_change_no_verdict)
 {
     need_corpus();

@@ -35,6 +35,18 @@ Test(property_faults, a_very_narrow_range_is_not_taken_for_a_constant)
     expect_verified("step.qnn", "(assert (<= 0 X_0 0.9e-12)) (assert (>= Y_0 1))");
 }
 
+Test(property_faults, eps_0_is_the_sample_and_nothing_else)
+{
+    static const char *const engines[] = {"auto",   "interval", "deeppoly", "enumerate",
+                                          "branch", "mip",      "sat"};
+    write_rows("close.npy", QV_FLOAT32, 2, (double[]){0.125, 0x1.fffffep-4, 0.125, 0.125});
+    for (size_t k = 0; k < sizeof engines / sizeof *engines; k++) {
+        expect_verdicts("vvmv", DUELS, "--eps", "0", "--engine", engines[k]);
+        expect_verdicts("vm", "quantised.qnn", "--inputs", "close.npy", "--eps", "0", "--engine",
+                        engines[k]);
+    }
+}
+
 Test(property_faults, every_case_of_a_disjunction_counts)
 {
     static const char *const outputs[][2] = {

@@ -99,7 +99,8 @@ Test(verify, a_region_that_can_overflow_is_never_verified)
                  "sum wide integer 2 accumulator 32 bias 2147483627 0 dense x\n1 0\n0 0\n"
                  "map y wide thresholds 1000\noutput y int8\nend\n");
     expect_verdicts("v", "wide.qnn", "--inputs", "x.npy", "--select", "0", "--eps", "10");
-    static const char *const engines[] = {"auto", "interval", "deeppoly"};
+    static const char *const engines[] = {"auto",   "interval", "deeppoly", "enumerate",
+                                          "branch", "mip",      "sat",      "learn"};
     for (size_t k = 0; k < sizeof engines / sizeof *engines; k++) {
         struct outcome outcome = run_json("wide.qnn", "--inputs", "x.npy", "--select", "0", "--eps",
                                           "11", "--engine", engines[k], "--timeout", "0.2");
