@@ -123,7 +123,7 @@ void qv_listing_finish(struct qv_listing *listing, const struct qv_tally *tally,
         fprintf(people, "Stopped after %zu of %zu queries: ", tally->total,
                 qv_plan_count(listing->plan));
     if (searches_radii(listing))
-        fprintf(people, "%zu radii found, %zu only bounded, %zu misclassified",
+        fprintf(people, "%zu found, %zu only bounded, %zu misclassified",
                 tally->outcomes[QV_OUTCOME_VERIFIED], tally->outcomes[QV_OUTCOME_UNKNOWN],
                 tally->outcomes[QV_OUTCOME_MISCLASSIFIED]);
     else
