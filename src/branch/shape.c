@@ -50,6 +50,9 @@ static void bound_deviation(const struct qv_table *table, struct qv_outline *out
         return;
     struct qv_range inner = {qv_table_start(table, outline->first + 1),
                              qv_table_piece(table, outline->last - 1).upper};
+    /* A steep rule may skip every level between two neighbouring sums. */
+    if (inner.lower == qv_table_start(table, outline->last))
+        return;
     /* A rule's band serves every part of it, but an uneven table's is worth measuring again. */
     if (!qv_range_inside(inner, outline->ramp.range) || outline->uneven)
         measure_ramp(table, outline);
