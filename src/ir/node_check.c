@@ -30,7 +30,10 @@ static bool check_input(struct qv_node *node, struct qv_error *error)
     if (node->integer && !(whole(range.lower) && whole(range.upper) &&
                            qv_range_magnitude(range) <= MOST_INTEGER_MASS))
         return qv_fail(error, "the range of an integer input must be whole numbers below 2^51");
-    return true;
+    /* Every later range counts on real values that float32 can reach. */
+    node->range = qv_range_meet(range, (struct qv_range){-FLT_MAX, FLT_MAX});
+    return !qv_range_empty(node->range) ||
+           qv_fail(error, "the input's range lies beyond that of float32");
 }
 
 static bool axis_valid(const struct qv_axis *axis)
@@ -165,6 +168,41 @@ static void add_term(const struct qv_term *term, struct qv_range source, size_t 
     }
 }
 
+/* Whether every value of a table is a float32, given that every value that it passes on is. */
+static bool gives_float32(const struct qv_table *table, bool *passes_on)
+{
+    for (size_t k = 0; table->level && k < table->pieces; k++) {
+        double level = table->level[k];
+        double slope = table->slope ? table->slope[k] : 0;
+        if (slope == 0 ? level != (float)level : !table->rounds && (fabs(slope) != 1 || level != 0))
+            return false;
+        *passes_on |= slope != 0 && !table->rounds;
+    }
+    return true;
+}
+
+/* Whether a float32 sum takes a node's values without rounding them. */
+static bool holds_float32(const struct qv_graph *graph, qv_id id)
+{
+    for (const struct qv_node *node = &graph->nodes[id];;
+         node = &graph->nodes[qv_node_source(node, 0)]) {
+        if (node->integer)
+            return qv_range_magnitude(node->range) <= 0x1p24;
+        if (node->kind == QV_AFFINE || !qv_graph_float32(graph))
+            return true;
+        if (node->kind == QV_INPUT)
+            return graph->input.type != QV_FLOAT64;
+        bool passes_on = node->kind == QV_MAX;
+        for (size_t k = 0; node->kind == QV_MAP && k < node->map.period; k++) {
+            const struct qv_table *table = &node->map.tables[k];
+            if (!(k && qv_table_same(table, table - 1)) && !gives_float32(table, &passes_on))
+                return false;
+        }
+        if (!passes_on)
+            return true;
+    }
+}
+
 static bool derive_affine(struct qv_graph *graph, struct qv_node *node, struct qv_error *error)
 {
     struct qv_affine *affine = &node->affine;
@@ -199,11 +237,8 @@ static bool derive_affine(struct qv_graph *graph, struct qv_node *node, struct q
         affine->copies &= totals.count[i] + (bias != 0) <= 1 && bias == (float)bias;
     }
     qv_arena_release(&scratch);
-    /* Whole numbers beyond 24 bits round when a float sum takes them. */
-    for (size_t k = 0; !node->integer && k < affine->term_count; k++) {
-        const struct qv_node *source = &graph->nodes[affine->terms[k].source];
-        affine->copies &= !source->integer || qv_range_magnitude(source->range) <= 0x1p24;
-    }
+    for (size_t k = 0; !node->integer && affine->copies && k < affine->term_count; k++)
+        affine->copies = holds_float32(graph, affine->terms[k].source);
     if (!node->integer && !affine->copies) {
         double operations = (double)affine->longest_row + affine->roundings;
         double band = affine->mass * expm1((operations + 8) * 0x1p-23) + affine->band +

@@ -188,13 +188,13 @@ static bool convert(struct qv_requantiser *work)
 {
     const struct qv_graph *old = work->old;
     struct qv_graph *graph = work->graph;
+    graph->input = old->input;
     for (qv_id id = 0; id < old->count; id++) {
         bool ok = work->roles[id].last == QV_NO_NODE || convert_stage(work, id);
         qv_arena_release(&work->scratch);
         if (!ok)
             return qv_fail_in(work->error, "--bits, at node %u", id);
     }
-    graph->input = old->input;
     graph->output = old->output;
     graph->head = old->head;
     if (old->head.after)
