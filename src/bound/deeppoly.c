@@ -64,10 +64,10 @@ static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *
     double work = qv_backward_run(deeppoly->backward, stop, bounds);
     bool integer = deeppoly->graph->nodes[id].integer;
     for (size_t k = 0; k < count; k++) {
-        double *lower = &deeppoly->ranges->lower[id][targets[k]];
-        double *upper = &deeppoly->ranges->upper[id][targets[k]];
-        *lower = qv_max(integer ? ceil(bounds[2 * k]) : bounds[2 * k], *lower);
-        *upper = qv_min(-(integer ? ceil(bounds[2 * k + 1]) : bounds[2 * k + 1]), *upper);
+        struct qv_range range = {bounds[2 * k], -bounds[2 * k + 1]};
+        if (integer)
+            range = (struct qv_range){ceil(range.lower), floor(range.upper)};
+        qv_ranges_narrow(deeppoly->ranges, id, targets[k], range);
     }
     return work;
 }

@@ -45,9 +45,11 @@ struct qv_query *qv_query_new(const struct qv_graph *graph, struct qv_box region
         query->ranges.upper[0][i] = region.upper[i];
         query->best[i] = region.lower[i] / 2 + region.upper[i] / 2;
     }
-    bool inhabited = qv_ranges_propagate(&query->ranges, graph, 1);
-    assert(inhabited);
-    (void)inhabited;
+    for (qv_id id = 1; id < graph->count; id++) {
+        bool inhabited = qv_ranges_step(&query->ranges, graph, id);
+        assert(inhabited || qv_ranges_overflow(&query->ranges, graph) < id);
+        (void)inhabited;
+    }
     return query;
 }
 

@@ -169,12 +169,8 @@ bool qv_ranges_step(struct qv_ranges *ranges, const struct qv_graph *graph, qv_i
         qv_evaluate_pool(&node->pool, ranges->upper[node->pool.source], upper);
     }
     bool empty = false;
-    for (size_t i = 0; i < node->size; i++) {
-        /* In this order a NaN leaves the old end in place. */
-        ranges->lower[id][i] = qv_max(lower[i], ranges->lower[id][i]);
-        ranges->upper[id][i] = qv_min(upper[i], ranges->upper[id][i]);
-        empty |= ranges->lower[id][i] > ranges->upper[id][i];
-    }
+    for (size_t i = 0; i < node->size; i++)
+        empty |= !qv_ranges_narrow(ranges, id, i, (struct qv_range){lower[i], upper[i]});
     return !empty;
 }
 

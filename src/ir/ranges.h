@@ -24,7 +24,8 @@ void qv_ranges_copy(struct qv_ranges *to, const struct qv_ranges *from,
 void qv_ranges_reset(struct qv_ranges *ranges, const struct qv_graph *graph, const double *lower,
                      const double *upper);
 
-/* Narrows one node to what its sources' ranges allow, rounding outward. False if it is empty. */
+/* Narrows one node to what its sources' ranges allow, rounding outward. False if that leaves an
+ * element no value, which then keeps its range. */
 bool qv_ranges_step(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id);
 
 /* Narrows every node from `first` on. */
@@ -36,6 +37,20 @@ qv_id qv_ranges_overflow(const struct qv_ranges *ranges, const struct qv_graph *
 static inline struct qv_range qv_ranges_at(const struct qv_ranges *ranges, qv_id id, size_t index)
 {
     return (struct qv_range){ranges->lower[id][index], ranges->upper[id][index]};
+}
+
+/* False, and no change, if nothing would be left. Where every input overflows a float on the way,
+ * true bounds can contradict the node's own range, which assumes finite sources. */
+static inline bool qv_ranges_narrow(struct qv_ranges *ranges, qv_id id, size_t index,
+                                    struct qv_range range)
+{
+    /* In this order a NaN leaves the old end in place. */
+    range = qv_range_meet(range, qv_ranges_at(ranges, id, index));
+    if (qv_range_empty(range))
+        return false;
+    ranges->lower[id][index] = range.lower;
+    ranges->upper[id][index] = range.upper;
+    return true;
 }
 
 #endif
