@@ -73,8 +73,10 @@ static void softmax_int8(const struct qv_head *head, const struct qv_exponential
     int64_t sum = 0;
     for (size_t i = 0; i < head->width; i++) {
         int64_t distance = (int64_t)(top - logits[i]);
+        /* Logits that have wrapped can lie further apart. */
+        bool listed = exponentials && (size_t)distance < QV_COUNT(exponentials->below);
         int64_t exponential =
-            exponentials ? exponentials->below[distance] : fixed_exponential(head, -distance);
+            listed ? exponentials->below[distance] : fixed_exponential(head, -distance);
         output[i] = (double)exponential;
         sum += qv_rule_shift(exponential, 12);
     }
