@@ -69,6 +69,21 @@ static struct qv_range piece_preimage(const struct qv_table *table, size_t k, st
     return table->slope[k] == 1 && level == 0 ? qv_range_meet(piece, image) : piece;
 }
 
+/* The first piece of a monotone staircase whose level lies beyond `level`, or also on it. */
+static size_t first_past(const struct qv_table *table, double level, bool or_on)
+{
+    size_t first = 0;
+    for (size_t end = table->pieces; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        double own = table->level[middle];
+        if (own == level ? or_on : (own > level) == (table->direction > 0))
+            end = middle;
+        else
+            first = middle + 1;
+    }
+    return first;
+}
+
 struct qv_range qv_table_preimage(const struct qv_table *table, struct qv_range range,
                                   struct qv_range image)
 {
@@ -84,6 +99,15 @@ struct qv_range qv_table_preimage(const struct qv_table *table, struct qv_range 
     }
     size_t first = qv_table_find(table, range.lower);
     size_t last = qv_table_find(table, range.upper);
+    if (table->direction && !table->slope) {
+        bool rising = table->direction > 0;
+        size_t begin = first_past(table, rising ? image.lower : image.upper, true);
+        size_t end = first_past(table, rising ? image.upper : image.lower, false);
+        if (begin >= end)
+            return QV_NOTHING;
+        first = begin > first ? begin : first;
+        last = end - 1 < last ? end - 1 : last;
+    }
     while (first <= last && qv_range_empty(piece_preimage(table, first, range, image)))
         first++;
     if (first > last)
