@@ -5,11 +5,15 @@
 
 #include <string.h>
 
+/* Real samples stay real, since a radius in real units is measured from where they lie between two
+ * steps of the quantiser. */
 static bool embed_samples(const struct qv_plan *plan, struct qv_model *model,
                           struct qv_arena *arena)
 {
     const struct qv_units *units = &plan->units;
-    size_t row_bytes = units->size * qv_type_size(units->port.type);
+    bool real = qv_port_quantises(&units->port) && !plan->inputs.ready;
+    enum qv_type type = real ? QV_FLOAT64 : units->port.type;
+    size_t row_bytes = units->size * qv_type_size(type);
     char *values = qv_arena_take(arena, plan->row_count, row_bytes);
     uint32_t *labels = QV_NEW(arena, uint32_t, plan->row_count);
     struct qv_sample sample;
@@ -17,11 +21,11 @@ static bool embed_samples(const struct qv_plan *plan, struct qv_model *model,
         return false;
     for (size_t r = 0; r < plan->row_count; r++) {
         qv_inputs_load(&plan->inputs, plan->rows[r], &sample);
-        qv_type_store(units->port.type, sample.input, units->size, values + r * row_bytes);
+        qv_type_store(type, real ? sample.normal : sample.input, units->size,
+                      values + r * row_bytes);
         labels[r] = plan->labels ? plan->labels[plan->rows[r]] : 0;
     }
-    model->samples =
-        (struct qv_array){units->port.type, {2, {plan->row_count, units->size}}, values};
+    model->samples = (struct qv_array){type, {2, {plan->row_count, units->size}}, values};
     if (plan->labels && qv_plan_classifies(plan) && qv_plan_output_size(plan) > 1)
         model->labels = (struct qv_array){QV_UINT32, {1, {plan->row_count}}, labels};
     return true;

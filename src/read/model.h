@@ -34,11 +34,23 @@ struct qv_model {
     size_t note_count;
     const char **notes;
 
-    /* Carried by a .qnn; `data` is NULL where absent. Samples have the input's own type. */
+    /* Carried by a .qnn; `data` is NULL where absent. Samples have the input's own type, or
+     * are float64 values for its quantiser. */
     struct qv_array samples, labels;
     size_t option_count;
     struct qv_carried_option *options;
 };
+
+/* Whether the runtime's user turns real values into this port's integers. */
+static inline bool qv_port_quantises(const struct qv_port *port)
+{
+    return qv_type_integer(port->type) && port->scale > 0;
+}
+
+static inline bool qv_model_real_samples(const struct qv_model *model)
+{
+    return model->samples.type == QV_FLOAT64 && qv_port_quantises(&model->graph->input);
+}
 
 /* Tells the format from the contents. On failure the message names the path, and for unsupported
  * operators it lists them all, one to a line. */

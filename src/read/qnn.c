@@ -340,6 +340,10 @@ static struct qv_array read_samples(struct qv_scanner *scanner, const struct qv_
 {
     size_t size = qv_shape_size(&port->shape);
     struct qv_shape shape = {2, {0, size}};
+    bool real = qv_scan_accept(scanner, "real");
+    enum qv_type type = real ? QV_FLOAT64 : port->type;
+    if (real && !qv_port_quantises(port))
+        qv_scan_fail(scanner, "real samples need an integer input with a quantiser");
     if (port->shape.rank < QV_MOST_AXES) {
         shape.rank = port->shape.rank + 1;
         memcpy(shape.axis + 1, port->shape.axis, port->shape.rank * sizeof *shape.axis);
@@ -347,8 +351,8 @@ static struct qv_array read_samples(struct qv_scanner *scanner, const struct qv_
     if (!qv_scan_at_number(scanner))
         qv_scan_expected(scanner, "a sample");
     for (; qv_scan_at_number(scanner); shape.axis[0]++)
-        read_sample(scanner, port->type, size);
-    return keep_array(scanner, port->type, shape);
+        read_sample(scanner, type, size);
+    return keep_array(scanner, type, shape);
 }
 
 static struct qv_array read_labels(struct qv_scanner *scanner, const struct qv_model *model)

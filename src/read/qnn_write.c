@@ -330,7 +330,8 @@ static void put_model(struct writer *writer, const struct qv_model *model)
     for (qv_id id = 0; id < graph->count; id++)
         put_node(writer, graph, id);
     put_output(writer, graph);
-    put_rows(writer, "\n\nsamples", &model->samples, graph->nodes[0].size);
+    put_rows(writer, qv_model_real_samples(model) ? "\n\nsamples real" : "\n\nsamples",
+             &model->samples, graph->nodes[0].size);
     put_rows(writer, "\n\nlabels", &model->labels, NUMBERS_PER_LINE);
     put(writer, "\n\nend\n");
 }

@@ -205,7 +205,7 @@ static bool check_inputs(const struct qv_plan *network, const struct qv_array *v
     struct qv_range defined = qv_plan_graph(network)->nodes[0].range;
     if (valid_by_type(network, values))
         return true;
-    qv_inputs_borrow(&inputs, values, "the inputs", units);
+    qv_inputs_borrow(&inputs, values, true, "the inputs", units);
     bool valid = qv_sample_init(&sample, units->size, &arena) || qv_fail_memory(error);
     for (size_t row = 0; valid && row < inputs.count; row++)
         valid = qv_inputs_check(&inputs, row, &sample, error);

@@ -1,6 +1,7 @@
 #include "verify/inputs.h"
 
 #include "base/vector.h"
+#include "read/model.h"
 #include "run/convert.h"
 
 #include <string.h>
@@ -144,8 +145,8 @@ bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_
     return true;
 }
 
-void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, const char *name,
-                      const struct qv_units *units)
+void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, bool ready,
+                      const char *name, const struct qv_units *units)
 {
     *inputs = (struct qv_inputs){.units = units,
                                  .name = name,
@@ -153,7 +154,9 @@ void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, c
                                  .borrowed = true,
                                  .plausible = plausible(units),
                                  .count = qv_shape_size(&values->shape) / units->size,
-                                 .ready = true};
+                                 .ready = ready,
+                                 .uniform = true,
+                                 .unscaled = true};
 }
 
 void qv_inputs_release(struct qv_inputs *inputs)
@@ -338,7 +341,7 @@ QV_VECTORISED static bool all_within(struct qv_range range, const double *values
 static bool valid_values_form_a_range(const struct qv_inputs *inputs)
 {
     const struct qv_units *units = inputs->units;
-    bool rounded = units->quantised && !inputs->ready && units->port.scale > 0;
+    bool rounded = qv_port_quantises(&units->port) && !inputs->ready;
     bool whole =
         qv_type_integer(inputs->samples.values.type) && (inputs->ready || inputs->unscaled);
     bool alike = inputs->ready || inputs->uniform;

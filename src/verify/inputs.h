@@ -26,9 +26,9 @@ struct qv_inputs {
 bool qv_inputs_read(struct qv_inputs *inputs, const char *path, const struct qv_units *units,
                     const struct qv_options *options, struct qv_error *error);
 
-/* Takes rows that are input values already. The array must outlive `inputs`. */
-void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, const char *name,
-                      const struct qv_units *units);
+/* Takes rows of input values if `ready`, and else of normal ones. They must outlive `inputs`. */
+void qv_inputs_borrow(struct qv_inputs *inputs, const struct qv_array *values, bool ready,
+                      const char *name, const struct qv_units *units);
 
 void qv_inputs_release(struct qv_inputs *inputs);
 

@@ -48,8 +48,8 @@ static bool read_samples(struct qv_plan *plan, const struct qv_held_samples *hel
                              "applies to the samples of --inputs, and none are given", error)) {
         return false;
     } else if (values->data) {
-        qv_inputs_borrow(&plan->inputs, values, held ? "the samples" : plan->source->path,
-                         &plan->units);
+        qv_inputs_borrow(&plan->inputs, values, held || !qv_model_real_samples(model),
+                         held ? "the samples" : plan->source->path, &plan->units);
     }
     if (!plan->inputs.count)
         return refuse_given(plan, of_rows, QV_COUNT(of_rows), "needs samples: add --inputs", error);

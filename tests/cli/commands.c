@@ -77,6 +77,22 @@ Test(commands, converting_then_verifying_is_verifying_at_those_bits)
                      "file");
 }
 
+Test(commands, convert_keeps_real_samples_between_the_quantisers_steps)
+{
+    /* Rounded, each row leads by one step. Only the second lies near enough to an edge to tie. */
+    write_rows("between.npy", QV_FLOAT64, 2, (double[]){23, 21, 22.2, 21});
+#define BETWEEN                                                                              \
+    "--inputs", "between.npy", "--scale", "1/255", "--mean", "1/255", "--std", "2", "--eps", \
+        "0.6/255real"
+    expect_verdicts("vf", "int8.qnn", BETWEEN);
+    cr_assert_eq(run_program("convert", "int8.qnn", "once.qnn", BETWEEN).status, 0);
+    expect_verdicts("vf", "once.qnn");
+    cr_assert_eq(run_program("convert", "once.qnn", "twice.qnn").status, 0);
+    cr_expect_str_eq(scratch_read("twice.qnn"), scratch_read("once.qnn"));
+    scratch_text("bad.qnn", DUEL_FLOAT "samples real\n1 2\nend\n");
+    assert_refused("real samples need an integer input", "bad.qnn");
+}
+
 Test(commands, convert_carries_the_whole_question)
 {
     run_program("convert", "float.qnn", "out.qnn", "--inputs", "pixels.npy", "--integer-inputs",
