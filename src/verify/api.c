@@ -1,7 +1,6 @@
 /* The public interface, over the same plans and batches as the program's commands. */
 #include "qverify.h"
 
-#include "base/vector.h"
 #include "config.h"
 #include "run/runner.h"
 #include "verify/record.h"
@@ -172,29 +171,6 @@ static bool compile(qverify *handle, struct qv_error *error)
     return handle->runner || qv_fail_memory(error);
 }
 
-QV_VECTORISED static bool all_finite(const char *floats, size_t count)
-{
-    uint32_t greatest = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t bits;
-        memcpy(&bits, floats + i * sizeof bits, sizeof bits);
-        greatest = bits << 1 > greatest ? bits << 1 : greatest;
-    }
-    return greatest < 0xffU << 24;
-}
-
-/* A quick answer for an input that takes every value of its type. */
-static bool valid_by_type(const struct qv_plan *network, const struct qv_array *values)
-{
-    const struct qv_units *units = &network->units;
-    if (values->type != units->port.type || units->source != QV_RANGE_TYPE ||
-        qv_type_size(values->type) > sizeof(float) ||
-        !qv_range_inside(qv_type_range(values->type), qv_plan_graph(network)->nodes[0].range))
-        return false;
-    return units->quantised ||
-           (!units->whole && all_finite(values->data, qv_shape_size(&values->shape)));
-}
-
 static bool check_inputs(const struct qv_plan *network, const struct qv_array *values,
                          struct qv_error *error)
 {
@@ -203,12 +179,11 @@ static bool check_inputs(const struct qv_plan *network, const struct qv_array *v
     struct qv_inputs inputs;
     struct qv_sample sample;
     struct qv_range defined = qv_plan_graph(network)->nodes[0].range;
-    if (valid_by_type(network, values))
-        return true;
     qv_inputs_borrow(&inputs, values, true, "the inputs", units);
-    bool valid = qv_sample_init(&sample, units->size, &arena) || qv_fail_memory(error);
-    for (size_t row = 0; valid && row < inputs.count; row++)
-        valid = qv_inputs_check(&inputs, row, &sample, error);
+    if (qv_range_inside(units->range, defined) && qv_inputs_valid_by_type(&inputs))
+        return true;
+    bool valid = (qv_sample_init(&sample, units->size, &arena) || qv_fail_memory(error)) &&
+                 qv_inputs_check_rows(&inputs, NULL, inputs.count, &sample, error);
     if (valid && !qv_range_inside(units->range, defined))
         valid = qv_range_inside(qv_inputs_hull(&inputs, &sample), defined) ||
                 qv_fail(error, "the model is only understood on inputs from %g to %g",

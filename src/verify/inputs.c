@@ -327,6 +327,28 @@ QV_VECTORISED static struct qv_range cover(struct qv_range hull, const double *v
     return (struct qv_range){lower, upper};
 }
 
+QV_VECTORISED static bool all_finite(const char *floats, size_t count)
+{
+    uint32_t greatest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, floats + i * sizeof bits, sizeof bits);
+        greatest = bits << 1 > greatest ? bits << 1 : greatest;
+    }
+    return greatest < 0xffU << 24;
+}
+
+bool qv_inputs_valid_by_type(const struct qv_inputs *inputs)
+{
+    const struct qv_units *units = inputs->units;
+    const struct qv_array *values = &inputs->samples.values;
+    if (!qv_inputs_plain(inputs) || units->source != QV_RANGE_TYPE ||
+        qv_type_size(values->type) > sizeof(float))
+        return false;
+    return units->quantised || (!units->whole && qv_range_inside(units->range, inputs->plausible) &&
+                                all_finite(values->data, qv_shape_size(&values->shape)));
+}
+
 QV_VECTORISED static bool all_within(struct qv_range range, const double *values, size_t size)
 {
     int64_t outside = 0;
@@ -354,19 +376,19 @@ bool qv_inputs_check_rows(const struct qv_inputs *inputs, const size_t *rows, si
                           struct qv_sample *scratch, struct qv_error *error)
 {
     const struct qv_units *units = inputs->units;
-    if (qv_inputs_plain(inputs) && units->quantised && qv_type_size(units->port.type) <= 4 &&
-        units->source == QV_RANGE_TYPE)
+    if (qv_inputs_valid_by_type(inputs))
         return true;
     bool ranged = valid_values_form_a_range(inputs);
     struct qv_range passed = QV_NOTHING;
     for (size_t r = 0; r < count; r++) {
+        size_t row = rows ? rows[r] : r;
         if (ranged) {
-            load_raw(inputs, rows[r], scratch->input);
+            load_raw(inputs, row, scratch->input);
             if (all_within(passed, scratch->input, units->size))
                 continue;
             passed = cover(passed, scratch->input, units->size);
         }
-        if (!qv_inputs_check(inputs, rows[r], scratch, error))
+        if (!qv_inputs_check(inputs, row, scratch, error))
             return false;
     }
     return true;

@@ -40,7 +40,10 @@ void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample
 bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample,
                      struct qv_error *error);
 
-/* The same check on many rows, which loads few of them. */
+/* A quick answer for an input that takes every value of its type. False if in doubt. */
+bool qv_inputs_valid_by_type(const struct qv_inputs *inputs);
+
+/* Checks the rows listed, or the first `count` if that is NULL, and loads few of them. */
 bool qv_inputs_check_rows(const struct qv_inputs *inputs, const size_t *rows, size_t count,
                           struct qv_sample *scratch, struct qv_error *error);
 
