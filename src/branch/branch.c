@@ -64,7 +64,7 @@ static double share_of(const struct qv_worker *worker, enum qv_activity activity
     /* Attacks that stay several steps short are unlikely to get there. */
     double hope = worker->least_shortfall > 2 && worker->spent[QV_PROVE] > 0.25 ? 0.25 : 1;
     if (activity == QV_ANNEAL)
-        return hope * (large ? 0.2 : 0.08);
+        return hope * (!large ? 0.08 : worker->least_shortfall < 1 ? 1 : 0.2);
     if (large)
         return 0.02;
     if (worker->crew->leaf_seen)
