@@ -95,7 +95,8 @@ static bool lower_rows(const struct qv_query *query, struct qv_target *target, s
     target->room = QV_NEW(arena, double, target->rows);
     for (size_t r = 0; target->room && r < target->goal->row_count; r++) {
         struct qv_goal single = {.row_count = 1, .rows = &target->goal->rows[r]};
-        struct qv_goal cases[QV_MOST_CASES] = {single};
+        struct qv_goal cases[QV_MOST_CASES];
+        cases[0] = single;
         size_t count = single.rows->count == 1
                            ? qv_goal_split(query->graph, &query->ranges, &single, arena, cases)
                            : 1;
@@ -103,7 +104,7 @@ static bool lower_rows(const struct qv_query *query, struct qv_target *target, s
             return false;
         if (count == 0)
             target->case_count = 0;
-        rows[r] = *cases[0].rows;
+        rows[r] = count ? *cases[0].rows : target->goal->rows[r];
         target->room[r] = -rows[r].constant;
         rows[r].constant = 0;
         target->scale[r] = 0;

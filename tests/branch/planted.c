@@ -106,7 +106,7 @@ static size_t plant_all(const struct instance *instance, struct qv_query *query,
         query->falsified = false;
         if (!qv_query_offer(query, input))
             continue;
-        struct plant plant;
+        struct plant plant = {0};
         plant_values(slice, query->values, &plant);
         size_t before = nodes;
         for (size_t t = 0; t < slice->target_count; t++)
