@@ -1,6 +1,7 @@
 /* One worker's view of a node of the search tree, and the steps that it takes there.
  *
- * Claims come from shape.c, propagate.c, confirm.c, tighten.c and trim.c. The rest only guesses. */
+ * Claims come from shape.c, propagate.c, confirm.c, spend.c, tighten.c and trim.c. The rest only
+ * guesses. */
 #ifndef QV_BRANCH_SEARCH_H
 #define QV_BRANCH_SEARCH_H
 

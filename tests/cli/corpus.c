@@ -95,3 +95,33 @@ Test(cli_corpus, an_unsupported_model_is_refused_by_name)
     assert_refused("UNIDIRECTIONAL_SEQUENCE_LSTM", "inspect",
                    CORPUS "/tflite/trained_lstm_int8.tflite");
 }
+
+/* CBC or HiGHS decided these, or a replayed attack did. */
+Test(cli_corpus, the_search_agrees_with_the_solvers_on_fixed_point_queries)
+{
+    need_corpus();
+    struct qv_array form;
+    const double *images = scratch_values(FIXED "samples_mnist/index.npy", &form);
+    size_t searched = 0;
+    for (const char *line = scratch_read(FIXED "expected.csv");
+         (line = strchr(line, '\n')) && *++line;) {
+        char name[32], image[8], eps[8], verdict[16], path[512], row[24];
+        cr_assert_eq(
+            sscanf(line, "%31[^,],%7[^,],%*[^,],%7[^,],%15[a-z]", name, image, eps, verdict), 4);
+        if (strstr(name, "fashion") || strcmp(verdict, "unknown") == 0)
+            continue;
+        size_t at = 0;
+        while (images[at] != strtod(image, NULL))
+            at++;
+        snprintf(row, sizeof row, "%zu", at);
+        snprintf(path, sizeof path, FIXED "%s/model.onnx", name);
+        struct outcome outcome = run_json(path, "--inputs", FIXED "samples_mnist/x.npy", "--labels",
+                                          FIXED "samples_mnist/label.npy", "--select", row,
+                                          "--integer-inputs", "--range", "0:255", "--ties", "first",
+                                          "--eps", eps, "--engine", "branch", "--jobs", "2");
+        cr_expect_str_eq(text_of(query_at(outcome, 0), "verdict"), verdict, "%s image %s", name,
+                         image);
+        searched += number_of(query_at(outcome, 0), "nodes") > 0;
+    }
+    cr_expect_geq(searched, 5);
+}
