@@ -4,14 +4,19 @@
 
 #include <string.h>
 
-/* Sends a random corner through the network with each neuron replaced by its chord. */
-static void send_probe(struct qv_search *search, float *value, struct qv_random *random)
+/* Sends a random corner through the network with each neuron replaced by its chord. If there are
+ * enough probes, each moves one input instead. */
+static void send_probe(struct qv_search *search, size_t probe, struct qv_random *random)
 {
     const struct qv_slice *slice = search->slice;
+    float *value = search->relax.probes + probe * slice->count;
     uint64_t signs = 0;
     for (size_t v = 0; v < slice->inputs; v++) {
         signs = v % 64 ? signs >> 1 : qv_random_bits(random);
-        value[v] = search->swing[v] * (float)(2 * (int)(signs & 1) - 1);
+        float sign = (float)(2 * (int)(signs & 1) - 1);
+        value[v] = search->swing[v] * (slice->inputs > QV_PROBES ? sign
+                                       : v == probe              ? sqrtf(QV_PROBES)
+                                                                 : 0);
     }
     for (size_t v = slice->inputs; v < slice->count; v += QV_FLOATS) {
         qv_vector sum = qv_multiply(&slice->forward, v, value);
@@ -31,7 +36,7 @@ void QV_KERNEL(qv_probe)(struct qv_search *search)
     for (size_t v = 0; v < slice->inputs; v++)
         search->swing[v] = (search->box[1][v] - search->box[0][v]) / 2;
     for (size_t p = 0; p < QV_PROBES; p++)
-        send_probe(search, search->relax.probes + p * slice->count, &random);
+        send_probe(search, p, &random);
     /* A value also moves between its hull's boundaries, independently of the others. */
     for (size_t v = slice->inputs; v < slice->count; v += QV_FLOATS) {
         qv_vector variance = {0};

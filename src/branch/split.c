@@ -6,7 +6,7 @@
 #include "branch/split.h"
 
 /* What it typically takes to narrow a real input enough. */
-#define REAL_BITS 4
+#define REAL_BITS 2
 
 /* Scales the cost of moving a sum, against the mean worth of an input over the sum's variance. */
 #define STIFFNESS 2
@@ -165,9 +165,30 @@ static void consider_levels(struct qv_search *search, struct choice *choice)
     consider(choice, split, 1, -search->state->bound);
 }
 
+/* With a probe for each input: shares what each neuron's hull loses among the inputs that move it.
+ */
+static void blame_inputs(const struct qv_search *search, double blame[QV_PROBES])
+{
+    const struct qv_slice *slice = search->slice;
+    const float *probes = search->relax.probes;
+    for (size_t v = slice->inputs; v < slice->count; v++) {
+        if (search->outlines[v].first == search->outlines[v].last)
+            continue;
+        double total = DBL_MIN;
+        for (size_t p = 0; p < QV_PROBES; p++)
+            total += fabsf(probes[p * slice->count + v]);
+        double loss = fabs(search->coefficient[v]) * search->radius[v];
+        for (size_t p = 0; p < QV_PROBES; p++)
+            blame[p] += loss * fabsf(probes[p * slice->count + v]) / total;
+    }
+}
+
 static bool split_input(struct qv_search *search, struct qv_split *split)
 {
     const struct qv_slice *slice = search->slice;
+    double blame[QV_PROBES] = {0};
+    if (slice->inputs <= QV_PROBES)
+        blame_inputs(search, blame);
     double best = 0;
     for (size_t v = 0; v < slice->inputs; v++) {
         struct qv_range range = search->range[v];
@@ -182,6 +203,7 @@ static bool split_input(struct qv_search *search, struct qv_split *split)
             reach += fabsf(tiles->weight[k][v % QV_WIDTH]) / search->spread[tiles->column[k]];
         double score = (reach + fabs(search->coefficient[v]) / search->temperature) *
                        (range.upper - range.lower);
+        score = v < QV_PROBES ? blame[v] + 1e-9 * score : 1e-9 * score;
         if (score > best) {
             best = score;
             double threshold = integer ? floor(middle) + 1 : (float)middle;
