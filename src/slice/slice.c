@@ -291,7 +291,7 @@ static bool lower_targets(struct layout *layout, struct qv_query *query)
         target->goal = &query->goals[g];
         const struct qv_row *own = rows[slice->target_count++] =
             qv_levels_lower(query, target, &slice->arena);
-        if (!own)
+        if (!own || qv_query_expired(query))
             return false;
         slice->most_rows = target->rows > slice->most_rows ? target->rows : slice->most_rows;
         for (size_t r = 0; r < target->rows; r++)

@@ -202,7 +202,7 @@ static bool unfold_node(struct qv_unfolding *unfolding, qv_id id, qv_id last)
     double *masses = unfolding->masses[id] = QV_NEW(&unfolding->arena, double, node->size);
     qv_id user = id ? sole_map(query->graph, id, last) : QV_NO_NODE;
     for (size_t i = 0; i < node->size; i++) {
-        if (qv_arena_failed(&unfolding->arena) || (i % 4096 == 4095 && qv_query_expired(query)))
+        if (qv_arena_failed(&unfolding->arena) || (i % 64 == 63 && qv_query_expired(query)))
             return false;
         struct qv_range range = qv_ranges_at(&query->ranges, id, i);
         if (range.lower == range.upper || only_feeds_constants(query, user, i))

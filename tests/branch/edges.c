@@ -1,7 +1,9 @@
 /* Models written by hand at the edges of the arithmetic, whose answers can be read off. */
 #include "base/clock.h"
 #include "branch/branch.h"
+#include "slice/slice.h"
 #include "support/graphs.h"
+#include "support/networks.h"
 
 #include <criterion/criterion.h>
 
@@ -87,4 +89,14 @@ Test(edges, a_tabulated_softmax_takes_logits_that_have_wrapped)
     qv_head_apply_tabulated(&model.graph->head, &exponentials, logits, 2, tabulated);
     cr_assert(plain[0] == tabulated[0] && plain[1] == tabulated[1]);
     qv_model_release(&model);
+}
+
+Test(edges, no_slice_is_laid_out_after_the_deadline)
+{
+    struct instance instance = instance_new(FAMILY_INT8, 0);
+    struct qv_query *query = instance_query(&instance);
+    query->deadline = -INFINITY;
+    cr_assert_null(qv_slice_new(query));
+    qv_query_free(query);
+    instance_free(&instance);
 }
