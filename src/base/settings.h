@@ -56,6 +56,7 @@ static inline struct qv_settings qv_settings_initial(void)
     X(root_cuts, "cuts added at a root")                         \
     X(tree_cuts, "cuts added below a root")                      \
     X(separation_microseconds, "CPU time spent on finding cuts") \
+    X(solver_reuses, "searches of sat on a kept solver")         \
     X(evaluations, "inputs evaluated exactly")
 
 struct qv_counters {

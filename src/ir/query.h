@@ -38,6 +38,8 @@ struct qv_query {
      */
     const unsigned *live_threads;
     struct qv_random random;
+    /* If not NULL, where `sat` may leave a solver for later queries; see qv_sat_solver_free. */
+    struct qv_sat_solver **kept_solver;
 
     /* Node 0 is the region. The others hold for every input in it, and engines may narrow them. */
     struct qv_ranges ranges;

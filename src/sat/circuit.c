@@ -23,6 +23,17 @@ void qv_circuit_direct(const struct qv_circuit *circuit, size_t goal, uint8_t *d
     }
 }
 
+bool qv_circuit_exact(const struct qv_circuit *circuit)
+{
+    for (uint32_t v = circuit->input_count; v < circuit->variable_count; v++)
+        if (circuit->variables[v].least != circuit->variables[v].sure)
+            return false;
+    for (size_t g = 0; g < circuit->query->goal_count; g++)
+        if (qv_circuit_open(circuit, g) && !circuit->query->goals[g].exact)
+            return false;
+    return true;
+}
+
 bool qv_circuit_offer(const struct qv_circuit *circuit, const int32_t *values)
 {
     const double *lower = circuit->query->ranges.lower[0];

@@ -63,6 +63,9 @@ enum { QV_RISE = 1, QV_FALL = 2 };
 /* Adds one goal's needs to `directions`, which has an entry per variable. */
 void qv_circuit_direct(const struct qv_circuit *circuit, size_t goal, uint8_t *directions);
 
+/* Whether every solution is a counterexample. */
+bool qv_circuit_exact(const struct qv_circuit *circuit);
+
 /* Offers the input that the first `input_count` values stand for. True if it falsifies. */
 bool qv_circuit_offer(const struct qv_circuit *circuit, const int32_t *values);
 

@@ -40,24 +40,13 @@ static bool encode_goals(struct qv_encoder *encoder)
     return true;
 }
 
-/* Whether every solution is a counterexample. */
-static bool exact(const struct qv_circuit *circuit)
-{
-    for (uint32_t v = circuit->input_count; v < circuit->variable_count; v++)
-        if (circuit->variables[v].least != circuit->variables[v].sure)
-            return false;
-    for (size_t g = 0; g < circuit->query->goal_count; g++)
-        if (qv_circuit_open(circuit, g) && !circuit->query->goals[g].exact)
-            return false;
-    return true;
-}
-
 static void write_map(const struct qv_encoder *encoder, FILE *file)
 {
     const struct qv_circuit *circuit = encoder->circuit;
     fprintf(file, "c qverify cnf 1\nc unsatisfiable: the property holds\nc satisfiable: %s\n",
-            exact(circuit) ? "the solution is a counterexample"
-                           : "the solution is a counterexample or within rounding of one");
+            qv_circuit_exact(circuit)
+                ? "the solution is a counterexample"
+                : "the solution is a counterexample or within rounding of one");
     fputs("c input I V L...: input I is V plus the number of true literals L\n", file);
     for (uint32_t i = 0, v = 0; i < circuit->query->graph->nodes[0].size; i++) {
         fprintf(file, "c input %u %.17g", i, circuit->query->ranges.lower[0][i]);

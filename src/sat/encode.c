@@ -41,6 +41,13 @@ static struct qv_demands gather(const struct qv_encoder *encoder, const struct q
     return (struct qv_demands){leaves, sum->count, demands, count, sum->upper - sum->lower};
 }
 
+static void mark_encoded(struct qv_encoder *encoder, const struct qv_sum *sum, uint8_t direction)
+{
+    const struct qv_variable *variables = encoder->circuit->variables;
+    for (uint32_t g = sum->first_gate; g != QV_NO_GATE; g = variables[g].next_gate)
+        encoder->encoded[g] |= encoder->wanted[g] & direction;
+}
+
 /* Counts the clauses that the wanted gates still need, and with `emit` writes them. Infinite if
  * time or memory runs out. */
 static double encode_sums(struct qv_encoder *encoder, bool emit)
@@ -49,8 +56,8 @@ static double encode_sums(struct qv_encoder *encoder, bool emit)
     double clauses = 0;
     for (size_t half = 0; half < 2 * (size_t)circuit->sum_count; half++) {
         struct qv_arena arena = {0};
-        struct qv_demands demands =
-            gather(encoder, &circuit->sums[half / 2], half % 2 ? QV_FALL : QV_RISE, &arena);
+        uint8_t direction = half % 2 ? QV_FALL : QV_RISE;
+        struct qv_demands demands = gather(encoder, &circuit->sums[half / 2], direction, &arena);
         if (demands.count) {
             double binary = qv_adder_clauses(&demands);
             double limit = qv_max(binary, encoder->unary_limit);
@@ -62,6 +69,8 @@ static double encode_sums(struct qv_encoder *encoder, bool emit)
         }
         bool failed = qv_arena_failed(&arena) && !refuse_memory(encoder);
         qv_arena_release(&arena);
+        if (emit && !failed)
+            mark_encoded(encoder, &circuit->sums[half / 2], direction);
         if (failed || (demands.count && qv_query_expired(circuit->query)))
             return INFINITY;
     }
@@ -125,8 +134,5 @@ bool qv_encoder_init(struct qv_encoder *encoder, const int32_t *start)
 bool qv_encoder_add_goal(struct qv_encoder *encoder, size_t goal)
 {
     qv_circuit_direct(encoder->circuit, goal, encoder->wanted);
-    if (isinf(encode_sums(encoder, true)))
-        return false;
-    memcpy(encoder->encoded, encoder->wanted, encoder->circuit->variable_count);
-    return true;
+    return isfinite(encode_sums(encoder, true));
 }

@@ -26,7 +26,8 @@ struct qv_encoder {
  * Signs are chosen so that a solver which tries true first starts from the values `start`. */
 bool qv_encoder_init(struct qv_encoder *encoder, const int32_t *start);
 
-/* After this, the literal above[goal_gate[goal]][0] can be true exactly if the goal's gate can. */
+/* After this, the literal above[goal_gate[goal]][0] can be true exactly if the goal's gate can.
+ * A call that the deadline cut short is taken up by the next. */
 bool qv_encoder_add_goal(struct qv_encoder *encoder, size_t goal);
 
 #endif

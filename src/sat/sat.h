@@ -9,6 +9,11 @@
 /* The engine `sat`: clauses for CaDiCaL. */
 void qv_sat_run(struct qv_query *query);
 
+/* Frees what `sat` left in a query's `kept_solver`, which starts as NULL. Any queries may share
+ * that place, one at a time, as long as their graphs and properties' arrays outlive it unchanged.
+ */
+void qv_sat_solver_free(struct qv_sat_solver *solver);
+
 /* The engine `learn`: the native search, which counts in place of adding clauses for sums. */
 void qv_learn_run(struct qv_query *query);
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "ir/evaluate.h"
+#include "sat/sat.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -48,8 +49,10 @@ struct qv_decider *qv_decider_new(const struct qv_plan *plan)
 
 void qv_decider_free(struct qv_decider *decider)
 {
-    if (decider)
-        qv_arena_release(&decider->arena);
+    if (!decider)
+        return;
+    qv_sat_solver_free(decider->kept_solver);
+    qv_arena_release(&decider->arena);
     free(decider);
 }
 
@@ -254,6 +257,8 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
         return finding;
     }
     query->live_threads = &desk->threads;
+    if (decider->plan->purpose == QV_PURPOSE_RADIUS || decider->plan->units.radius_count > 1)
+        query->kept_solver = &decider->kept_solver;
     /* The lower bound of one part among several says nothing of the whole. */
     bool whole = qv_decider_part_count(decider) == 1 && box.lower == part->question->region.lower;
     struct qv_turns turns = {.query = query,

@@ -29,6 +29,7 @@ struct qv_decider {
     double *lower, *upper, *point;
     double **values;
     struct qv_finding *findings; /* per part */
+    struct qv_sat_solver *kept_solver;
 };
 
 /* The plan must outlive it. NULL if memory runs out. */

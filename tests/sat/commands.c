@@ -127,6 +127,51 @@ Test(sat_commands, a_limit_within_rounding_is_not_proved)
                   "within the rounding");
 }
 
+static size_t count_reusers(struct outcome outcome)
+{
+    size_t count = 0;
+    for (size_t k = 0; k < json_array_size(outcome.queries); k++)
+        count += number_of(query_at(outcome, k), "solver_reuses") > 0;
+    return count;
+}
+
+#define FINN_BY_ENGINE                                                                       \
+    FINN "_1W1A.onnx", "--inputs", FINN "_1W1A.x.npy", "--range", "0:1", "--select", "0:20", \
+        "--engine"
+
+Test(sat_commands, verdicts_do_not_depend_on_the_order_of_radii_or_on_jobs)
+{
+    need_corpus();
+    const char *rising = "4/255real,5/255real,6/255real";
+    const char *falling = "6/255real,5/255real,4/255real";
+    const char *truth = verdicts_of(run_json(FINN_BY_ENGINE, "enumerate", "--eps", rising));
+    struct outcome reusing = run_json(FINN_BY_ENGINE, "sat", "--eps", falling, "--jobs", "1");
+    cr_expect_gt(count_reusers(reusing), 0);
+    cr_expect_str_eq(verdicts_of(reusing), truth);
+    cr_expect_str_eq(verdicts_of(run_json(FINN_BY_ENGINE, "sat", "--eps", falling, "--jobs", "3")),
+                     truth);
+    cr_expect_str_eq(verdicts_of(run_json(FINN_BY_ENGINE, "sat", "--eps", rising, "--jobs", "1")),
+                     truth);
+}
+
+static struct outcome find_radius(const char *engine)
+{
+    return run_json("radius", FINN "_1W1A.onnx", "--inputs", FINN "_1W1A.x.npy", "--range", "0:1",
+                    "--eps", "12/255real", "--select", "11:12", "--engine", engine);
+}
+
+Test(sat_commands, radius_reuses_a_solver_and_agrees_with_enumeration)
+{
+    need_corpus();
+    const json_t *sat = query_at(find_radius("sat"), 0);
+    const json_t *truth = query_at(find_radius("enumerate"), 0);
+    cr_expect_gt(number_of(sat, "solver_reuses"), 0);
+    cr_expect_str_eq(text_of(sat, "verdict"), "verified");
+    cr_expect_str_eq(text_of(truth, "verdict"), "verified");
+    cr_expect_lt(number_of(sat, "proved_eps"), number_of(truth, "broken_eps"));
+    cr_expect_lt(number_of(truth, "proved_eps"), number_of(sat, "broken_eps"));
+}
+
 /* The exit status of the cadical program; its output goes to "solution". */
 static int run_cadical(void)
 {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "ir/evaluate.h"
+#include "sat/sat.h"
 #include "support/networks.h"
 #include "verify/engines.h"
 
@@ -124,8 +125,10 @@ static struct qv_query *ask(struct trial *trial, double lead)
 static double least_lead(struct trial *trial)
 {
     struct instance box = {.graph = trial->graph};
+    memcpy(box.lower, trial->lower, sizeof box.lower);
     memcpy(box.upper, trial->upper, sizeof box.upper);
     double **values = qv_values_new(trial->graph, &trial->graph->arena);
+    memcpy(values[0], box.lower, trial->graph->nodes[0].size * sizeof(double));
     const double *y = values[qv_graph_last(trial->graph)];
     double least = INFINITY;
     do {
@@ -218,4 +221,88 @@ Test(sat_larger, long_search)
 {
     cr_expect_geq(agree((struct design){15, 1, 32, 3, 1, 2, false, false}, 2, ENGINES("learn")),
                   30000);
+}
+
+enum { BOXES = 8 };
+
+/* Each box lacks one more face than the one before it. */
+static void nest(struct trial *trial, struct trial boxes[BOXES], double least[BOXES])
+{
+    int inputs = (int)trial->graph->nodes[0].size;
+    for (size_t k = 0; k < BOXES; k++) {
+        boxes[k] = *trial;
+        least[k] = least_lead(trial);
+        int i = qv_random_between(&trial->random, 0, inputs - 1);
+        if (trial->lower[i] < trial->upper[i] && qv_random_between(&trial->random, 0, 1))
+            trial->lower[i]++;
+        else if (trial->lower[i] < trial->upper[i])
+            trial->upper[i]--;
+    }
+}
+
+/* Asks about nested boxes in an order that goes both inward and outward, with a property on the
+ * edge of a middle one. Counts by verdict the queries that a kept solver answered. */
+static void agree_when_kept(struct design design, uint64_t seeds, uint64_t reuses[3])
+{
+    static const size_t order[] = {1, 7, 2, 6, 1, 0, 5, 3, 4, 0, 7};
+    for (uint64_t seed = 0; seed < seeds; seed++) {
+        struct trial trial = {.random = {seed}};
+        struct trial boxes[BOXES];
+        double least[BOXES];
+        build(&trial, &design);
+        nest(&trial, boxes, least);
+        double lead = least[4 + seed % 4] - (design.scaled ? 0.1 : 0.5);
+        struct qv_sat_solver *kept = NULL;
+        for (const size_t *k = order; k < order + QV_COUNT(order); k++) {
+            memcpy(trial.lower, boxes[*k].lower, sizeof trial.lower);
+            memcpy(trial.upper, boxes[*k].upper, sizeof trial.upper);
+            struct qv_query *query = ask(&trial, lead);
+            query->settings.bounds = seed % 3 ? QV_BOUNDS_INTERVAL : QV_BOUNDS_DEEPPOLY;
+            query->kept_solver = &kept;
+            qv_sat_run(query);
+            enum qv_verdict verdict = qv_query_verdict(query);
+            cr_expect_eq(verdict, least[*k] > lead ? QV_VERIFIED : QV_FALSIFIED,
+                         "seed %d, box %zu: %s", (int)seed, *k, query->reason);
+            reuses[verdict] += query->counters.solver_reuses;
+            qv_query_free(query);
+        }
+        qv_sat_solver_free(kept);
+        qv_graph_free(trial.graph);
+    }
+}
+
+Test(sat_larger, a_kept_solver_agrees_on_nested_boxes)
+{
+    uint64_t reuses[3] = {0};
+    agree_when_kept((struct design){4, 5, 10, 2, 1, 2, false, false}, 24, reuses);
+    agree_when_kept((struct design){8, 1, 3, 1, 1, 2, false, false}, 24, reuses);
+    agree_when_kept((struct design){4, 3, 5, 2, 2, 4, false, false}, 8, reuses);
+    agree_when_kept((struct design){5, 3, 12, 2, 1, 2, true, true}, 8, reuses);
+    cr_expect_geq(reuses[QV_VERIFIED], 50);
+    cr_expect_geq(reuses[QV_FALSIFIED], 50);
+}
+
+/* A solver left by one query must not answer for another property, nor for a goal that was closed
+ * when its circuit was built. */
+Test(sat_larger, a_kept_solver_answers_only_its_own_question)
+{
+    struct trial trial = {0};
+    build(&trial, &(struct design){4, 5, 10, 2, 1, 2, false, false});
+    double least = least_lead(&trial);
+    struct trial other = trial;
+    struct qv_sat_solver *kept = NULL;
+    for (int step = 0; step < 3; step++) {
+        struct qv_query *query = step < 2 ? ask(&trial, least - 0.5) : ask(&other, least);
+        query->settings.bounds = QV_BOUNDS_INTERVAL;
+        query->kept_solver = &kept;
+        if (step == 0)
+            qv_query_close(query, &query->goals[0], QV_TRUST_SOUND);
+        qv_sat_run(query);
+        cr_expect_not_null(kept);
+        cr_expect_eq(query->counters.solver_reuses, 0, "step %d", step);
+        cr_expect_eq(qv_query_verdict(query), step < 2 ? QV_VERIFIED : QV_FALSIFIED);
+        qv_query_free(query);
+    }
+    qv_sat_solver_free(kept);
+    qv_graph_free(trial.graph);
 }
