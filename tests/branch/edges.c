@@ -38,6 +38,16 @@ Test(edges, a_steep_rule_skips_every_level_between_two_sums)
     cr_assert_eq(stays_below(text, (struct qv_range){0, 1}, 10), QV_VERIFIED);
 }
 
+/* The search holds 2^24 + 1 as the float32 2^24, which would fall short. */
+Test(edges, a_weight_beyond_24_bits_reaches_its_last_unit)
+{
+    const char *text = "qnn 1\ninput x int8 shape 2\n"
+                       "sum y integer 1 dense x\n16777217 0\n"
+                       "output y int64\nend\n";
+    cr_assert_eq(stays_below(text, (struct qv_range){-100, 100}, 1677721700), QV_FALSIFIED);
+    cr_assert_eq(stays_below(text, (struct qv_range){-100, 100}, 1677721701), QV_VERIFIED);
+}
+
 /* As a float32, 0.1 is 0.10000000149. */
 Test(edges, a_float32_copy_rounds_what_float32_cannot_hold)
 {
