@@ -61,6 +61,7 @@ static bool narrow_layer(struct qv_node *node, double *values, const size_t *kep
     qv_term_apply(whole, QV_PRODUCT_DOUBLE, values, bias, size);
     *term = qv_term_dense(whole->source, count, size, weight);
     affine->terms = term;
+    affine->lean = NULL;
     affine->period = size;
     affine->bias = affine->constant = bias;
     return true;

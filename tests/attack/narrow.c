@@ -3,6 +3,7 @@
 #include "ir/evaluate.h"
 #include "run/runner.h"
 #include "run/shapes.h"
+#include "support/graphs.h"
 
 #include <criterion/criterion.h>
 
@@ -47,4 +48,17 @@ Test(narrow, gives_the_outputs_of_the_whole_graph)
         qv_graph_free(graph);
     }
     cr_assert_geq(narrowed, 40);
+}
+
+/* A sum beyond 32 bits is left to the exact evaluator, which prefers a sparse copy of its term. */
+Test(narrow, gives_the_outputs_of_a_wide_layer_that_is_mostly_zeros)
+{
+    struct qv_model model = model_from_text("qnn 1\ninput x int16 shape 6\n"
+                                            "sum y integer 2 dense x\n"
+                                            "0 100000 0 0 3 0\n0 0 -7 0 0 200000\n"
+                                            "output y int64\nend\n");
+    cr_assert_not_null(model.graph->nodes[1].affine.lean);
+    for (uint64_t seed = 0; seed < 4; seed++)
+        cr_assert(check_narrowed(model.graph, seed));
+    qv_model_release(&model);
 }
