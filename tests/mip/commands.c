@@ -30,8 +30,8 @@ Test(mip_commands, every_setting_gets_the_needles_right)
     need_corpus();
     const char *table = scratch_read(CORPUS "/needles/expected.csv");
     for (int n = 0; n < 9; n++) {
-        char model[sizeof CORPUS + 32];
-        char inputs[sizeof CORPUS + 32];
+        char model[sizeof CORPUS + 48];
+        char inputs[sizeof CORPUS + 48];
         snprintf(model, sizeof model, CORPUS "/needles/needle%02d.tflite", n);
         snprintf(inputs, sizeof inputs, CORPUS "/needles/needle%02d.x.npy", n);
         char expected[9] = "";
