@@ -64,13 +64,17 @@ static void grow_box(const struct qv_query *query, double *lower, double *upper,
     }
 }
 
-/* The input that was offered last keeps the property. Rules out its logits if a softmax hid that
+/* The input that was offered last did not falsify. Rules out its logits if a softmax hid that
  * from the goal, and otherwise the input itself. */
 static bool exclude(struct search *search)
 {
     const struct qv_query *query = search->query;
     const struct qv_graph *graph = query->graph;
     qv_id id = qv_graph_last(graph);
+    /* Under ideal arithmetic an input may break the property without that being confirmed. */
+    if (qv_property_judge(&query->property, query->values[0], query->scores, graph->nodes[id].size)
+            .broken)
+        return false;
     if (graph->head.softmax == QV_SOFTMAX_NONE || query->property.logits ||
         !graph->nodes[id].integer || qv_property_reads_input(&query->property) ||
         excluded(search, id))
