@@ -72,8 +72,7 @@ static double next_value(const struct grid *grid, size_t i, double value)
         return integer ? value + 1 : nextafterf((float)value, INFINITY);
     const struct qv_table *table = qv_node_table(grid->stairs, i);
     double start = qv_table_start(table, qv_table_find(table, value) + 1);
-    float near = (float)start;
-    return integer ? start : near < start ? nextafterf(near, INFINITY) : near;
+    return integer ? start : qv_float32_ceiling(start);
 }
 
 double qv_enumerate_size(const struct qv_query *query)
@@ -293,12 +292,10 @@ static bool enclose_all(struct sweep *sweep)
 static void decide(struct sweep *sweep, struct qv_runner *runner, double *worst_input)
 {
     struct qv_query *query = sweep->query;
-    const struct qv_graph *graph = query->graph;
     struct findings findings = {{false, INFINITY}, worst_input, .offered = true};
     if (!evaluate_all(sweep, runner, &findings) || findings.overflows)
         return;
-    bool exact =
-        graph->integer && (query->property.logits || graph->head.softmax != QV_SOFTMAX_FLOAT);
+    bool exact = qv_query_exact(query);
     if (exact) {
         query->least_margin = findings.worst.margin;
         query->no_overflow = true;

@@ -97,29 +97,13 @@ static void seed_entry(struct descent *descent, struct qv_entry entry)
     descent->gradient[entry.node][entry.index] += entry.weight;
 }
 
-static const struct qv_row *worst_row(const struct qv_goal *goal, double *const *values,
-                                      double *value)
-{
-    const struct qv_row *worst = NULL;
-    *value = -INFINITY;
-    for (size_t r = 0; r < goal->row_count; r++) {
-        double own = qv_row_value(&goal->rows[r], values);
-        if (own > *value) {
-            *value = own;
-            worst = &goal->rows[r];
-        }
-    }
-    return worst;
-}
-
 /* The gradient of the goal's largest row at the input that was offered last. */
 static void differentiate(struct descent *descent, const struct qv_goal *goal)
 {
     const struct qv_graph *graph = descent->graph;
     for (size_t n = 0; n < graph->count; n++)
         memset(descent->gradient[n], 0, graph->nodes[n].size * sizeof(double));
-    double value;
-    const struct qv_row *row = worst_row(goal, descent->query->values, &value);
+    const struct qv_row *row = qv_goal_worst_row(goal, descent->query->values);
     for (size_t k = 0; row && k < row->count; k++)
         seed_entry(descent, row->entries[k]);
     for (qv_id id = qv_graph_last(graph); id > 0; id--) {
@@ -181,8 +165,7 @@ static size_t nearest_goals(struct descent *descent, struct qv_goal **order, dou
         struct qv_goal *goal = &query->goals[g];
         if (goal->closed)
             continue;
-        double value;
-        worst_row(goal, query->values, &value);
+        double value = qv_goal_value(goal, query->values);
         value += isfinite(goal->bound) ? goal->bound / 4 : 0;
         size_t at = count++;
         for (; at > 0 && distance[at - 1] > value; at--) {

@@ -2,15 +2,6 @@
 
 #include <string.h>
 
-bool qv_graph_feeds_next_only(const struct qv_graph *graph, qv_id id)
-{
-    for (size_t n = id + 2; n < graph->count; n++)
-        for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
-            if (qv_node_source(&graph->nodes[n], k) == id)
-                return false;
-    return id + 1 < graph->count;
-}
-
 /* The dense layer that the input reaches through integer maps alone, or 0. */
 static qv_id first_layer(const struct qv_graph *graph)
 {

@@ -10,7 +10,4 @@
 const struct qv_graph *qv_graph_narrow(const struct qv_graph *graph, const double *point,
                                        const size_t *kept, size_t count, struct qv_arena *arena);
 
-/* Whether no node but the next reads this one. */
-bool qv_graph_feeds_next_only(const struct qv_graph *graph, qv_id id);
-
 #endif

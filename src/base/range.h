@@ -46,6 +46,18 @@ static inline double qv_above(double value)
     return value + (fabs(value) * 0x1p-51 + DBL_MIN);
 }
 
+/* The nearest float32 that is not above, or not below, a value. */
+static inline float qv_float32_floor(double value)
+{
+    float near = (float)value;
+    return near > value ? nextafterf(near, -INFINITY) : near;
+}
+
+static inline float qv_float32_ceiling(double value)
+{
+    return -qv_float32_floor(-value);
+}
+
 static inline bool qv_range_empty(struct qv_range range)
 {
     return range.lower > range.upper;

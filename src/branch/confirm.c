@@ -1,10 +1,12 @@
 /* The safely rounded bound of a node's multipliers.
  *
- * Weigh the target's rows by p >= 0 and let each sum have a multiplier q. With
- * coefficient = p * rows + q * weights, every input of the node satisfies the identity
- *     p * rows * values = sum over variables of (coefficient * value - q * sum) + q * (band
- * errors), where an input has no q. A counterexample keeps the left side within the room of some
- * level, and each term on the right is at least its least over the variable's outline. */
+ * Weigh the target's rows by p >= 0 and let each sum have a multiplier q; an input has none. With
+ * coefficient = p * rows + q * weights, every input of the node satisfies, up to the bands,
+ *
+ *     p * rows * values = sum over variables of (coefficient * value - q * sum).
+ *
+ * A counterexample keeps the left side within the room of some level, and each term on the right
+ * is at least its least over the variable's outline. */
 #include "base/simd.h"
 #include "branch/search.h"
 

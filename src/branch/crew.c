@@ -90,9 +90,8 @@ bool qv_crew_settle(struct qv_crew *crew, const double *input)
     struct qv_query *query = crew->query;
     if (qv_query_offer(query, input))
         crew->stop = true;
-    bool safe = !query->falsified &&
-                ((query->graph->integer && query->graph->head.softmax != QV_SOFTMAX_FLOAT) ||
-                 qv_query_enclose(query, input) == QV_NEVER);
+    bool safe =
+        !query->falsified && (qv_query_exact(query) || qv_query_enclose(query, input) == QV_NEVER);
     pthread_mutex_unlock(&crew->lock);
     return safe;
 }

@@ -146,18 +146,12 @@ static void update_neuron(struct qv_search *search, size_t v)
         set_chain(&search->shapes[v / QV_WIDTH], v % QV_WIDTH, side, corner, outline->count);
 }
 
-static float outward(double end, float direction)
-{
-    float near = (float)end;
-    return near == end || (near > end) == (direction > 0) ? near : nextafterf(near, direction);
-}
-
 static void update_inputs(struct qv_search *search)
 {
     for (size_t v = 0; v < search->slice->inputs; v++) {
         double centre = search->slice->variables[v].value_centre;
-        search->box[0][v] = outward(search->range[v].lower - centre, -INFINITY);
-        search->box[1][v] = outward(search->range[v].upper - centre, INFINITY);
+        search->box[0][v] = qv_float32_floor(search->range[v].lower - centre);
+        search->box[1][v] = qv_float32_ceiling(search->range[v].upper - centre);
         set_values(search, v, search->range[v]);
     }
 }

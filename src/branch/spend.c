@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* `weight` holds a vector every QV_WIDTH floats. */
-static void spend_on_inputs(const struct qv_tighten_scratch *scratch, struct qv_batch *batch,
+static void spend_on_inputs(const struct qv_tighten_scratch *scratch, struct qv_spend_batch *batch,
                             const uint32_t *column, const float *weight, size_t count)
 {
     qv_vector start = {0};
@@ -29,7 +29,7 @@ static void spend_on_inputs(const struct qv_tighten_scratch *scratch, struct qv_
 
 /* Returns what the neuron passes on to its sum. A coefficient that works against the node's own
  * undoes that first, at the node's slope; the rest follows the hull at the middle of the range. */
-QV_INLINE qv_vector spend_on_neuron(const struct qv_search *search, struct qv_batch *batch,
+QV_INLINE qv_vector spend_on_neuron(const struct qv_search *search, struct qv_spend_batch *batch,
                                     size_t v, qv_vector coefficient)
 {
     const struct qv_priced *neuron = &search->tighten.neurons[v];
@@ -67,7 +67,7 @@ QV_INLINE float *reach(struct qv_tighten_scratch *scratch, size_t v)
 }
 
 /* Replaces one group of neurons by their rests and their sums. */
-static void substitute(struct qv_search *search, struct qv_batch *batch, size_t group)
+static void substitute(struct qv_search *search, struct qv_spend_batch *batch, size_t group)
 {
     struct qv_tighten_scratch *scratch = &search->tighten;
     const struct qv_tiles *tiles = &search->slice->forward;
@@ -92,7 +92,7 @@ static void substitute(struct qv_search *search, struct qv_batch *batch, size_t 
 
 /* The same for all of a dense first stage at once, which can leave out the neurons that pass
  * nothing on. It ends the batch. */
-static void substitute_dense(struct qv_search *search, struct qv_batch *batch)
+static void substitute_dense(struct qv_search *search, struct qv_spend_batch *batch)
 {
     enum { BLOCK = 8 };
     const struct qv_slice *slice = search->slice;
@@ -125,7 +125,7 @@ static void substitute_dense(struct qv_search *search, struct qv_batch *batch)
     spend_on_inputs(scratch, batch, scratch->identity, scratch->coefficient[0], slice->inputs);
 }
 
-static void spend_deep(struct qv_search *search, struct qv_batch *batch)
+static void spend_deep(struct qv_search *search, struct qv_spend_batch *batch)
 {
     const struct qv_slice *slice = search->slice;
     struct qv_tighten_scratch *scratch = &search->tighten;
@@ -157,7 +157,7 @@ static void spend_deep(struct qv_search *search, struct qv_batch *batch)
     }
 }
 
-void QV_KERNEL(qv_spend)(struct qv_search *search, struct qv_batch *batch)
+void QV_KERNEL(qv_spend)(struct qv_search *search, struct qv_spend_batch *batch)
 {
     const struct qv_tiles *tiles = &search->slice->forward;
     size_t v = batch->variable[0];

@@ -11,7 +11,7 @@
 
 /* QV_FLOATS sums. First sums are bounded in both directions at once. The lanes of a deep batch each
  * have one direction, which is folded into their coefficients, and use index 1 alone. */
-struct qv_batch {
+struct qv_spend_batch {
     qv_vector price[2];
     qv_vector most[2];  /* of the sum less its price times the earlier excesses */
     qv_vector spent[2]; /* the excess at that maximum */
@@ -27,6 +27,6 @@ void QV_KERNEL(qv_spend_note_inputs)(struct qv_search *search);
 void QV_KERNEL(qv_spend_note_neuron)(struct qv_search *search, size_t v);
 
 /* Fills in a batch from its variables and prices. All that its sums read must have been noted. */
-void QV_KERNEL(qv_spend)(struct qv_search *search, struct qv_batch *batch);
+void QV_KERNEL(qv_spend)(struct qv_search *search, struct qv_spend_batch *batch);
 
 #endif

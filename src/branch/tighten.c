@@ -2,11 +2,13 @@
  *
  * Call a variable's excess what it adds to the confirmed bound beyond its least. In a
  * counterexample the excesses, none negative, add up to at most the gap G = -bound. So for a
- * direction e = +1 or -1 and any price t >= 0, e * sum + t * own excess <= t * G + max of (e * sum
- * - t * the earlier variables' excesses). Pass any part of each earlier neuron's coefficient on to
- * its sum, down to the inputs, and the maximum splits into one per variable. This is again a bound
- * from multipliers: t times the node's, plus what was passed on. For a first sum nothing is, so the
- * triple (variable, e, t) records it.
+ * direction e = +1 or -1 and any price t >= 0,
+ *
+ *     e * sum + t * own excess <= t * G + max of (e * sum - t * earlier variables' excesses).
+ *
+ * Pass any part of each earlier neuron's coefficient on to its sum, down to the inputs, and the
+ * maximum splits into one per variable. This is again a bound from multipliers: t times the node's,
+ * plus what was passed on. For a first sum nothing is, so the triple (variable, e, t) records it.
  *
  * The maximum is taken in float32 by spend.c, and `narrow` adds its rounding error. */
 #include "branch/spend.h"
@@ -21,12 +23,12 @@
 enum { LONGEST_PAUSE = 12 };
 
 /* Lane k of a deep batch goes down if k is even, and up if it is odd. */
-static int side_of(const struct qv_batch *batch, int lane, int e)
+static int side_of(const struct qv_spend_batch *batch, int lane, int e)
 {
     return batch->deep ? lane & 1 : e;
 }
 
-static bool narrow(struct qv_search *search, const struct qv_batch *batch, int lane)
+static bool narrow(struct qv_search *search, const struct qv_spend_batch *batch, int lane)
 {
     size_t v = batch->variable[lane];
     const struct qv_variable *variable = &search->slice->variables[v];
@@ -46,7 +48,7 @@ static bool narrow(struct qv_search *search, const struct qv_batch *batch, int l
 
 /* The best price spends the gap. It is remembered as price * sqrt(gap), which stays much the
  * same as the gap shrinks. */
-static bool bound_batch(struct qv_search *search, struct qv_batch *batch)
+static bool bound_batch(struct qv_search *search, struct qv_spend_batch *batch)
 {
     float gap = (float)qv_max(-search->state->bound, 1e-20);
     qv_vector usual = qv_all(1);
@@ -83,7 +85,7 @@ static bool bound_batch(struct qv_search *search, struct qv_batch *batch)
 static bool tighten_first_stage(struct qv_search *search)
 {
     const struct qv_slice *slice = search->slice;
-    struct qv_batch batch = {.count = QV_FLOATS};
+    struct qv_spend_batch batch = {.count = QV_FLOATS};
     for (size_t v = slice->inputs; v < slice->stage_start[2]; v += QV_FLOATS) {
         bool open = false;
         for (size_t lane = 0; lane < QV_FLOATS; lane++) {
@@ -118,7 +120,7 @@ static double width_of_stage(const struct qv_search *search, size_t stage)
 static bool tighten_deep_stage(struct qv_search *search, size_t stage)
 {
     const size_t *start = search->slice->stage_start;
-    struct qv_batch batch = {.deep = true};
+    struct qv_spend_batch batch = {.deep = true};
     for (size_t v = start[stage]; v < start[stage + 1]; v++) {
         for (int e = 0; e < 2 && bends(search, v); e++)
             batch.variable[batch.count++] = v;

@@ -343,3 +343,12 @@ double qv_goal_value(const struct qv_goal *goal, double *const *values)
         largest = qv_max(qv_row_value(&goal->rows[r], values), largest);
     return largest;
 }
+
+const struct qv_row *qv_goal_worst_row(const struct qv_goal *goal, double *const *values)
+{
+    const struct qv_row *worst = goal->row_count ? goal->rows : NULL;
+    for (size_t r = 1; r < goal->row_count; r++)
+        if (qv_row_value(&goal->rows[r], values) > qv_row_value(worst, values))
+            worst = &goal->rows[r];
+    return worst;
+}

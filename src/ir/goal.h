@@ -70,4 +70,7 @@ double qv_row_value(const struct qv_row *row, double *const *values);
 /* The same for the largest of a goal's rows. */
 double qv_goal_value(const struct qv_goal *goal, double *const *values);
 
+/* The first row with that value, or NULL if the goal has none. */
+const struct qv_row *qv_goal_worst_row(const struct qv_goal *goal, double *const *values);
+
 #endif

@@ -64,6 +64,28 @@ qv_id qv_node_source(const struct qv_node *node, size_t k)
     return node->kind == QV_MAP ? node->map.source : node->pool.source;
 }
 
+/* The first node from `first` on that reads `id`, or QV_NO_NODE. */
+static qv_id next_reader(const struct qv_graph *graph, qv_id id, qv_id first)
+{
+    for (qv_id n = first; n < graph->count; n++)
+        for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
+            if (qv_node_source(&graph->nodes[n], k) == id)
+                return n;
+    return QV_NO_NODE;
+}
+
+qv_id qv_graph_sole_reader(const struct qv_graph *graph, qv_id id)
+{
+    qv_id reader = next_reader(graph, id, id + 1);
+    return reader != QV_NO_NODE && next_reader(graph, id, reader + 1) == QV_NO_NODE ? reader
+                                                                                    : QV_NO_NODE;
+}
+
+bool qv_graph_feeds_next_only(const struct qv_graph *graph, qv_id id)
+{
+    return id + 1 < graph->count && next_reader(graph, id, id + 2) == QV_NO_NODE;
+}
+
 struct qv_range qv_node_limit(const struct qv_node *node)
 {
     if (!node->integer && node->kind != QV_INPUT)

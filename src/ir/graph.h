@@ -171,6 +171,12 @@ static inline bool qv_graph_float32(const struct qv_graph *graph)
 size_t qv_node_source_count(const struct qv_node *node);
 qv_id qv_node_source(const struct qv_node *node, size_t k);
 
+/* The one node that reads this one, or QV_NO_NODE if there are none or several. */
+qv_id qv_graph_sole_reader(const struct qv_graph *graph, qv_id id);
+
+/* Whether there is a next node, and none after it reads this one. */
+bool qv_graph_feeds_next_only(const struct qv_graph *graph, qv_id id);
+
 /* Whether float32 execution can differ from the exact function of the sources. */
 bool qv_node_rounds(const struct qv_node *node);
 

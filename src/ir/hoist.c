@@ -3,22 +3,14 @@
 /* A maximum of signs or of a few levels is plain logic, and is best left so. */
 enum { FEW_LEVELS = 4 };
 
-static size_t reader_count(const struct qv_graph *graph, qv_id id)
-{
-    size_t count = 0;
-    for (size_t n = id + 1; n < graph->count; n++)
-        for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
-            count += qv_node_source(&graph->nodes[n], k) == id;
-    return count;
-}
-
 static bool can_hoist(const struct qv_graph *graph, const struct qv_node *pool)
 {
     if (pool->kind != QV_MAX)
         return false;
     const struct qv_node *map = &graph->nodes[pool->pool.source];
     if (map->kind != QV_MAP || map->map.source == 0 || qv_node_rounds(map) ||
-        pool->pool.window.channels % map->map.period || reader_count(graph, pool->pool.source) > 1)
+        pool->pool.window.channels % map->map.period ||
+        qv_graph_sole_reader(graph, pool->pool.source) == QV_NO_NODE)
         return false;
     /* A sum that wraps can leave its range, which the maximum would inherit. */
     const struct qv_node *sums = &graph->nodes[map->map.source];

@@ -99,6 +99,18 @@ bool qv_query_expired(const struct qv_query *query);
 /* The same for one input, over every way in which its float sums may round. */
 enum qv_truth qv_query_enclose(const struct qv_query *query, const double *input);
 
+/* Whether the device may compute another softmax than the evaluator does. */
+static inline bool qv_softmax_rounds(const struct qv_query *query)
+{
+    return !query->property.logits && query->graph->head.softmax == QV_SOFTMAX_FLOAT;
+}
+
+/* Whether the device computes just the scores that the evaluator does. */
+static inline bool qv_query_exact(const struct qv_query *query)
+{
+    return query->graph->integer && !qv_softmax_rounds(query);
+}
+
 /* How many threads an engine may use now. A long search should ask again from time to time. */
 static inline unsigned qv_query_threads(const struct qv_query *query)
 {

@@ -37,18 +37,6 @@ bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, stru
     return true;
 }
 
-void qv_ranges_copy(struct qv_ranges *to, const struct qv_ranges *from,
-                    const struct qv_graph *graph)
-{
-    for (size_t n = 0; n < graph->count; n++) {
-        size_t bytes = graph->nodes[n].size * sizeof(double);
-        memcpy(to->lower[n], from->lower[n], bytes);
-        memcpy(to->upper[n], from->upper[n], bytes);
-        if (from->band[n])
-            memcpy(to->band[n], from->band[n], bytes);
-    }
-}
-
 void qv_ranges_reset(struct qv_ranges *ranges, const struct qv_graph *graph, const double *lower,
                      const double *upper)
 {

@@ -17,8 +17,6 @@ struct qv_ranges {
 
 /* Starts from the nodes' own ranges. False if memory runs out. */
 bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, struct qv_arena *arena);
-void qv_ranges_copy(struct qv_ranges *to, const struct qv_ranges *from,
-                    const struct qv_graph *graph);
 
 /* Forgets all that is known, and sets the input's box. */
 void qv_ranges_reset(struct qv_ranges *ranges, const struct qv_graph *graph, const double *lower,

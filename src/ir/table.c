@@ -6,10 +6,7 @@ size_t qv_table_find(const struct qv_table *table, double x)
 {
     if (table->rule.rounding != QV_ROUND_NONE && (table->integer_source || !table->threshold)) {
         /* Thresholds are float32 values or whole, so rounding x down stays in its piece. */
-        float near = (float)x;
-        double below = table->integer_source ? floor(x)
-                       : near > x            ? nextafterf(near, -INFINITY)
-                                             : near;
+        double below = table->integer_source ? floor(x) : qv_float32_floor(x);
         return (size_t)(qv_rule_apply(&table->rule, below) - table->rule.low);
     }
     size_t first = 0;

@@ -20,17 +20,11 @@ struct qv_session {
  * leaves its reason in the query. It does not watch the deadline. */
 enum qv_answer qv_attempt_run(const struct qv_session *session, const struct qv_request *request);
 
-/* Whether the device may compute another softmax than the evaluator does. */
-static inline bool qv_softmax_rounds(const struct qv_query *query)
-{
-    return !query->property.logits && query->graph->head.softmax == QV_SOFTMAX_FLOAT;
-}
-
 /* Whether inputs can be ruled out one by one: they are whole, and the device computes just what the
  * evaluator does. */
 static inline bool qv_replay_settles(const struct qv_query *query)
 {
-    return query->graph->integer && query->graph->nodes[0].integer && !qv_softmax_rounds(query);
+    return query->graph->nodes[0].integer && qv_query_exact(query);
 }
 
 #endif

@@ -87,12 +87,6 @@ static bool holds_no_real(const struct interval *interval)
     return interval->side[0].strict || interval->side[1].strict;
 }
 
-static double float_at_least(double value)
-{
-    float near = (float)value;
-    return near < value ? nextafterf(near, INFINITY) : near;
-}
-
 /* For a bound v >= constant, where v is an input or its negation: the least value that a real
  * number within it rounds to, and the least that lies within it. `least` is the model's own. */
 static struct qv_range least_values(struct qv_input_bound bound, enum qv_type type, double least)
@@ -108,8 +102,8 @@ static struct qv_range least_values(struct qv_input_bound bound, enum qv_type ty
     if (type != QV_FLOAT32 || outer > most)
         return (struct qv_range){outer, inner};
     return (struct qv_range){
-        qv_max((float)qv_max(outer, -most), float_at_least(qv_max(least, -most))),
-        float_at_least(qv_clamp(inner, -most, most))};
+        qv_max((float)qv_max(outer, -most), qv_float32_ceiling(qv_max(least, -most))),
+        qv_float32_ceiling(qv_clamp(inner, -most, most))};
 }
 
 /* False if the box is empty. */

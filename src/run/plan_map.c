@@ -181,8 +181,7 @@ static uint32_t edge_before(double start, enum qv_type type)
 {
     if (type != QV_FLOAT32)
         return qv_plan_word(qv_clamp(start - 1, INT32_MIN, INT32_MAX), false);
-    float first = (float)start;
-    first = first < start ? nextafterf(first, INFINITY) : first;
+    float first = qv_float32_ceiling(start);
     int32_t bits = (int32_t)qv_plan_word(first + 0.0F, true);
     return (uint32_t)QV_FLOAT_KEY(bits) - 1;
 }

@@ -99,16 +99,6 @@ static void pull_max(struct ascent *ascent, qv_id id)
     }
 }
 
-/* The row that is furthest from holding at the input that was offered last, if there is one. */
-static const struct qv_row *worst_row(const struct qv_query *query, const struct qv_goal *goal)
-{
-    const struct qv_row *worst = goal->row_count ? goal->rows : NULL;
-    for (size_t r = 1; r < goal->row_count; r++)
-        if (qv_row_value(&goal->rows[r], query->values) > qv_row_value(worst, query->values))
-            worst = &goal->rows[r];
-    return worst;
-}
-
 static void differentiate(struct ascent *ascent, const struct qv_row *row,
                           struct qv_softness softness)
 {
@@ -160,7 +150,7 @@ static const struct qv_goal *observe(struct ascent *ascent)
         const struct qv_goal *goal = &query->goals[g];
         if (goal->closed || !goal->row_count)
             continue;
-        double value = qv_row_value(worst_row(query, goal), query->values);
+        double value = qv_row_value(qv_goal_worst_row(goal, query->values), query->values);
         ascent->nearest[g] = qv_min(ascent->nearest[g], value);
         if (value < least) {
             least = value;
@@ -185,7 +175,8 @@ static bool ascend(struct ascent *ascent, const struct qv_goal *target, size_t s
         if (step == steps)
             return true;
         struct qv_softness softness = qv_softness_at((float)step / (float)steps);
-        differentiate(ascent, worst_row(query, target ? target : nearest), softness);
+        differentiate(ascent, qv_goal_worst_row(target ? target : nearest, query->values),
+                      softness);
         move(ascent, softness);
     }
     return false;

@@ -177,15 +177,8 @@ static bool only_feeds_constants(const struct qv_query *query, qv_id user, size_
 /* The MAP that is the sole reader of a node, if there is one among the nodes up to `last`. */
 static qv_id sole_map(const struct qv_graph *graph, qv_id id, qv_id last)
 {
-    qv_id user = QV_NO_NODE;
-    for (qv_id n = id + 1; n < graph->count; n++)
-        for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
-            if (qv_node_source(&graph->nodes[n], k) == id) {
-                if (user != QV_NO_NODE || graph->nodes[n].kind != QV_MAP || n >= last)
-                    return QV_NO_NODE;
-                user = n;
-            }
-    return user;
+    qv_id user = qv_graph_sole_reader(graph, id);
+    return user < last && graph->nodes[user].kind == QV_MAP ? user : QV_NO_NODE;
 }
 
 static bool unfold_node(struct qv_unfolding *unfolding, qv_id id, qv_id last)

@@ -36,12 +36,8 @@ static bool skips_no_step(const struct qv_graph *graph, const struct qv_table *t
 /* Node 1 can read nothing but the input, so only it can be the front. */
 static bool has_front(const struct qv_graph *graph)
 {
-    if (graph->count < 3 || graph->nodes[1].kind != QV_MAP)
+    if (graph->count < 3 || graph->nodes[1].kind != QV_MAP || !qv_graph_feeds_next_only(graph, 0))
         return false;
-    for (size_t n = 2; n < graph->count; n++)
-        for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
-            if (qv_node_source(&graph->nodes[n], k) == 0)
-                return false;
     const struct qv_map *map = &graph->nodes[1].map;
     for (size_t k = 0; k < map->period; k++)
         if (!(k && qv_table_same(&map->tables[k], &map->tables[k - 1])) &&

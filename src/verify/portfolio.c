@@ -74,8 +74,8 @@ void qv_portfolio_run(struct qv_turns *turns)
     if ((enumeration < 1e-3 && take_named(turns, "enumerate", 1)) || try_cheap_engines(turns))
         return;
 
-    /* Where enumeration would finish, the search gets as long, so neither costs much more than the
-     * better of the two. */
+    /* Where enumeration would finish, the search gets half as long, so neither costs much more than
+     * the better of the two. */
     double left = turns->deadline - qv_now();
     if (enumeration < left / 2 &&
         (take_named(turns, "branch", enumeration / left / 2) || take_named(turns, "enumerate", 1)))

@@ -21,8 +21,7 @@ double qv_float_floor(enum qv_type type, double value)
 {
     if (type != QV_FLOAT32)
         return value;
-    float near = (float)qv_clamp(value, -FLT_MAX, FLT_MAX);
-    return near > value ? nextafterf(near, -INFINITY) : near;
+    return qv_float32_floor(qv_min(value, FLT_MAX));
 }
 
 double qv_float_ceiling(enum qv_type type, double value)
