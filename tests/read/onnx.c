@@ -207,6 +207,7 @@ Test(onnx, refusals_name_the_cause)
         {"folded_weights", "quantises its float weights"},
         {"double_pair", "merges it with the pair before"},
         {"parted_pairs", "merges it with the pair before"},
+        {"distant_pairs", "more than the limit of 64 operators"},
         {"bias_scale", "scale of its bias"},
         {"inner_softmax", "only at the end"},
         {"outside", "outside the model's folder"},

@@ -5,7 +5,13 @@
  * a band that covers both. Rewrites that no narrow band covers are refused. */
 #include "read/onnx/quantised.h"
 
-enum { MOST_HOPS = 64 };
+/* A search that is cut short cannot say that the runtime fuses nothing, so the operator is refused.
+ */
+static bool may_hop(struct reader *reader, int hop)
+{
+    reader->too_far |= hop >= MOST_HOPS;
+    return hop < MOST_HOPS;
+}
 
 /* Operators that the runtime may remove, or move past a quantiser. */
 static bool movable(struct reader *reader, const Onnx__NodeProto *node)
@@ -42,7 +48,7 @@ static const Onnx__NodeProto *operator_behind(struct reader *reader, const Onnx_
                                               size_t k, passable *passes)
 {
     node = qv_onnx_producer(reader, node, k);
-    for (int hop = 0; hop < MOST_HOPS && node && passes(reader, node); hop++)
+    for (int hop = 0; node && passes(reader, node) && may_hop(reader, hop); hop++)
         node = qv_onnx_producer(reader, node, !isnan(qv_onnx_peek(reader, node, 0)));
     return node;
 }
@@ -63,7 +69,7 @@ static const struct quantised *source_behind(struct reader *reader, size_t k)
 /* The QuantizeLinear that may end up directly after a node, or NULL. */
 static const Onnx__NodeProto *quantiser_ahead(struct reader *reader, const Onnx__NodeProto *node)
 {
-    for (int hop = 0; node && hop < MOST_HOPS; hop++) {
+    for (int hop = 0; node && may_hop(reader, hop); hop++) {
         const struct slot *slot = node->n_output ? qv_onnx_slot(reader, node->output[0]) : NULL;
         node = slot ? slot->quantiser ? slot->quantiser : slot->consumer : NULL;
         if (!transparent(reader, node) && !clips(node))
@@ -271,10 +277,10 @@ static bool banded_layer(struct reader *reader, struct quantised_layer *layer, s
 }
 
 /* The last of the operators that the runtime may fold into the current layer's float weights. */
-static const Onnx__NodeProto *last_folded(const struct reader *reader)
+static const Onnx__NodeProto *last_folded(struct reader *reader)
 {
     const Onnx__NodeProto *node = reader->node;
-    for (int hop = 0; hop < MOST_HOPS; hop++) {
+    for (int hop = 0; may_hop(reader, hop); hop++) {
         const Onnx__NodeProto *next = qv_onnx_sole_reader(reader, node);
         bool linear = qv_onnx_is(next, "BatchNormalization") || qv_onnx_is(next, "Add") ||
                       qv_onnx_is(next, "Mul");

@@ -200,7 +200,15 @@ static bool lower_node(struct reader *reader)
     if (!row || inputs_failed(reader) || (node->n_input && !qv_onnx_input(reader, 0, &value)))
         return false;
     value.name = node->output[0];
-    return row->lower(reader, &value, row->variant) && qv_onnx_bind(reader, node, &value);
+    reader->too_far = false;
+    if (!row->lower(reader, &value, row->variant))
+        return false;
+    if (reader->too_far)
+        return refuse(reader,
+                      "more than the limit of %d operators that the runtime may remove or fold lie "
+                      "next to it",
+                      MOST_HOPS);
+    return qv_onnx_bind(reader, node, &value);
 }
 
 enum { MOST_COMPLAINTS = 32 };

@@ -24,6 +24,8 @@ struct slot {
     struct value value;
 };
 
+enum { MOST_HOPS = 64 };
+
 struct reader {
     struct lowering lowering;
     const Onnx__ModelProto *model;
@@ -33,6 +35,7 @@ struct reader {
     struct slot *slots; /* sorted by name */
 
     const Onnx__NodeProto *node; /* being lowered */
+    bool too_far;                /* a search from it for a quantiser ran out of hops */
     bool may_narrow;             /* the walk stops if a narrower range of inputs should be tried */
 
     size_t first_channels; /* that a convolution or pool reads; 0 before the first */
