@@ -77,7 +77,7 @@ static void write_query(const struct qv_invocation *call, struct qv_decider *dec
         qv_print_plan(stdout, decider->plan, &(struct qv_accuracy){0});
         qv_print_label(stdout, "wrote");
         qv_print_text(stdout, path);
-        puts(query->graph == qv_plan_graph(decider->plan)
+        puts(query->graph != decider->plan->subject.profiles[0].front.graph
                  ? ""
                  : ", whose inputs are the steps of the model's input quantiser");
     }
