@@ -43,7 +43,7 @@ struct qv_query {
 
     /* Node 0 is the region. The others hold for every input in it, and engines may narrow them. */
     struct qv_ranges ranges;
-    bool narrowed; /* DeepPoly has been through them */
+    unsigned narrowed; /* a bit for each enum qv_bounds that has been through them */
     size_t goal_count;
     struct qv_goal *goals;
     enum qv_trust trust; /* the least behind any closed goal */

@@ -266,7 +266,7 @@ static void search_region(struct qv_circuit *circuit)
 
 void qv_sat_run(struct qv_query *query)
 {
-    if (query->settings.bounds == QV_BOUNDS_DEEPPOLY)
+    if (query->settings.bounds != QV_BOUNDS_INTERVAL)
         qv_deeppoly_narrow(query);
     qv_query_close_by_ranges(query);
     if (qv_query_done(query))
