@@ -119,6 +119,14 @@ static void differentiate(struct descent *descent, const struct qv_goal *goal)
     }
 }
 
+void qv_gradient_at(struct qv_query *query, const struct qv_goal *goal, double **gradient,
+                    uint32_t *members)
+{
+    struct descent descent = {.query = query, .graph = query->graph, .gradient = gradient};
+    descent.members = members;
+    differentiate(&descent, goal);
+}
+
 static void take_step(struct descent *descent, double stride, double memory)
 {
     const struct qv_ranges *ranges = &descent->query->ranges;

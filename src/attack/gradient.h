@@ -13,4 +13,9 @@ struct qv_gradient_effort {
 /* Offers every point on its way. */
 void qv_gradient_attack(struct qv_query *query, struct qv_gradient_effort effort);
 
+/* The smoothed gradient of a goal's largest row at query->values, for every node. `members` is room
+ * for the taps of any pool. */
+void qv_gradient_at(struct qv_query *query, const struct qv_goal *goal, double **gradient,
+                    uint32_t *members);
+
 #endif

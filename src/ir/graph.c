@@ -106,20 +106,23 @@ size_t qv_pool_members(const struct qv_pool *pool, size_t index, uint32_t *membe
     return count;
 }
 
-qv_id qv_graph_add(struct qv_graph *graph, const struct qv_node *node, struct qv_error *error)
+static qv_id append(struct qv_graph *graph, const struct qv_node *node, struct qv_error *error)
 {
-    struct qv_node checked = *node;
-    if (!qv_node_check(graph, &checked, error))
-        return QV_NO_NODE;
     struct qv_node *nodes = qv_arena_grow(&graph->arena, graph->nodes, graph->count, sizeof *nodes);
     if (!nodes) {
         qv_fail_memory(error);
         return QV_NO_NODE;
     }
     graph->nodes = nodes;
-    nodes[graph->count] = checked;
-    graph->elements += checked.size;
+    nodes[graph->count] = *node;
+    graph->elements += node->size;
     return (qv_id)graph->count++;
+}
+
+qv_id qv_graph_add(struct qv_graph *graph, const struct qv_node *node, struct qv_error *error)
+{
+    struct qv_node checked = *node;
+    return qv_node_check(graph, &checked, error) ? append(graph, &checked, error) : QV_NO_NODE;
 }
 
 static bool renumber(struct qv_graph *graph, struct qv_node *node, const qv_id *moved)
@@ -137,6 +140,17 @@ static bool renumber(struct qv_graph *graph, struct qv_node *node, const qv_id *
         terms[k].source = moved[terms[k].source];
     affine->terms = terms;
     return terms && qv_lean_derive(node, &graph->arena);
+}
+
+qv_id qv_graph_adopt(struct qv_graph *graph, const struct qv_node *node, const qv_id *moved,
+                     struct qv_error *error)
+{
+    struct qv_node copy = *node;
+    if (!renumber(graph, &copy, moved)) {
+        qv_fail_memory(error);
+        return QV_NO_NODE;
+    }
+    return append(graph, &copy, error);
 }
 
 static bool drop_unused(struct qv_graph *graph, qv_id output)

@@ -154,6 +154,11 @@ struct qv_graph *qv_graph_borrow(const struct qv_graph *graph);
  * that it points to must live as long as the graph, normally in graph->arena. */
 qv_id qv_graph_add(struct qv_graph *graph, const struct qv_node *node, struct qv_error *error);
 
+/* Appends a node of another graph, which must outlive this one, to read moved[k] in place of k.
+ * Each new source must be of the old one's size and kind of number, and stay within its range. */
+qv_id qv_graph_adopt(struct qv_graph *graph, const struct qv_node *node, const qv_id *moved,
+                     struct qv_error *error);
+
 /* Drops the nodes that `output` does not need, so that it is the last, and checks the ports and the
  * head, which the caller has set. Earlier ids are void afterwards. */
 bool qv_graph_finish(struct qv_graph *graph, qv_id output, struct qv_error *error);

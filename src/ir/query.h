@@ -25,6 +25,12 @@ struct qv_root {
     double seconds, cpu_seconds;
 };
 
+/* Inputs that are 0 or 1, of which just one is 1. */
+struct qv_one_hot {
+    size_t count;
+    const size_t *members;
+};
+
 struct qv_query {
     struct qv_arena arena;
     const struct qv_graph *graph;
@@ -40,6 +46,11 @@ struct qv_query {
     struct qv_random random;
     /* If not NULL, where `sat` may leave a solver for later queries; see qv_sat_solver_free. */
     struct qv_sat_solver **kept_solver;
+
+    /* Groups that every goal demands in its rows, so an engine may use them or not. The ranges
+     * then need only hold for inputs that respect them. */
+    size_t one_hot_count;
+    const struct qv_one_hot *one_hot;
 
     /* Node 0 is the region. The others hold for every input in it, and engines may narrow them. */
     struct qv_ranges ranges;

@@ -19,6 +19,8 @@ enum qv_group {
     QV_GROUP_EVIDENCE = 1 << 7,
     QV_GROUP_OUTPUT = 1 << 8,
     QV_GROUP_ABLATION = 1 << 9,
+    QV_GROUP_OPTIMIZE = 1 << 20,
+    QV_GROUP_COMPARE = 1 << 21,
 };
 
 enum qv_option_kind {
@@ -54,6 +56,20 @@ enum qv_option_kind {
     X(ties, QUESTION, CHOICE, "violate|first", "violate",                                          \
       "a tie breaks the property, or the lowest index wins")                                       \
     X(vnnlib, VNNLIB, FILE, "F", NULL, "a VNN-LIB property in place of samples")                   \
+    X(maximize, OPTIMIZE, TEXT, "EXPR", NULL, "linear in x[i] and y[j], or the word margin")       \
+    X(minimize, OPTIMIZE, TEXT, "EXPR", NULL, "the same; margin if neither is given")              \
+    X(subject_to, OPTIMIZE, REPEATED, "EXPR", NULL,                                                \
+      "a side constraint, such as 'x[0] + x[1] <= 1'")                                             \
+    X(fix, OPTIMIZE, REPEATED, "S[=V,...]", NULL,                                                  \
+      "inputs that keep a value, or else the sample's")                                            \
+    X(one_hot, OPTIMIZE, REPEATED, "[S/]N", NULL, "inputs in groups of N, of which one is 1")      \
+    X(integers, OPTIMIZE, TEXT, "S", NULL, "the inputs that take whole numbers only")              \
+    X(best, OPTIMIZE, WHOLE, "K", NULL, "return the K best points")                                \
+    X(gap, OPTIMIZE, TEXT, "G", NULL, "how near to the bound a real value counts as optimal")      \
+    X(other, COMPARE, FILE, "F", NULL, "the second model; the first again by default")             \
+    X(other_runtime, COMPARE, TEXT, "R", NULL, "its arithmetic; that of --runtime by default")     \
+    X(other_bits, COMPARE, TEXT, "N[,N...]", NULL, "as --bits, for the second model")              \
+    X(tolerance, COMPARE, TEXT, "D", NULL, "in place of equal classes: no output differs by more") \
     X(engine, SEARCH, TEXT, "E[,E...]", "auto", "engines to run alone, in this order")             \
     X(trust, SEARCH, CHOICE, "solver|sound|checked", NULL,                                         \
       "the least trust that counts as verified; sound, or solver with --engine mip")               \

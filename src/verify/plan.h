@@ -14,6 +14,9 @@ enum qv_purpose {
     QV_PURPOSE_RUN,     /* needs samples */
     QV_PURPOSE_VERIFY,  /* a query per row and radius, or one for a VNN-LIB file */
     QV_PURPOSE_RADIUS,  /* a search per row, up to the one radius */
+    /* These may lack samples or radii, and then cover the whole range. */
+    QV_PURPOSE_OPTIMIZE,
+    QV_PURPOSE_COMPARE,
 };
 
 /* Samples that a caller holds in memory, as input values. They stand in for those that a model
@@ -38,6 +41,9 @@ struct qv_plan {
 
     struct qv_property property; /* of every sample, but for the label */
     struct qv_vnnlib vnnlib;     /* `part_count` is 0 without one */
+
+    struct qv_aim *aim;         /* of optimize */
+    struct qv_rivalry *rivalry; /* of compare */
 
     struct qv_lineup lineup;
     enum qv_trust trust;
@@ -70,12 +76,15 @@ static inline size_t qv_plan_output_size(const struct qv_plan *plan)
 /* Whether the question is that the class stays. */
 static inline bool qv_plan_classifies(const struct qv_plan *plan)
 {
-    return !plan->vnnlib.part_count && !plan->property.violation_count;
+    return !plan->vnnlib.part_count && !plan->property.violation_count &&
+           plan->purpose < QV_PURPOSE_OPTIMIZE;
 }
 
 /* Queries are numbered row by row, and within a row by radius. */
 static inline size_t qv_plan_count(const struct qv_plan *plan)
 {
+    if (plan->purpose >= QV_PURPOSE_OPTIMIZE && !plan->units.radius_count)
+        return plan->row_count ? plan->row_count : 1;
     return plan->vnnlib.part_count ? 1 : plan->row_count * plan->units.radius_count;
 }
 

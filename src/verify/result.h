@@ -53,6 +53,15 @@ struct qv_result {
     struct qv_root root; /* of a query in one part */
 
     double proved, broken; /* of a radius search; NaN where there is none */
+
+    /* Of optimize, in the objective's own units. Its points come in place of a counterexample. */
+    double value, bound;
+    size_t points;
+
+    /* Of compare. `rival` is the other model's class where the two differ. */
+    struct qv_range difference;
+    size_t rival;
+    const char *other_runtime;
 };
 
 /* Where a worker puts its answer. The result always tells the truth about what is known so far,

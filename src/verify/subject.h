@@ -34,6 +34,7 @@ struct qv_subject {
     size_t count;
     struct qv_profile profiles[QV_RUNTIME_COUNT];
     bool any;
+    size_t profile_of[QV_RUNTIME_COUNT]; /* the one that computes as each runtime that was read */
 };
 
 /* Reads the model under each runtime. `whole_range` is what is known of a float input that takes
