@@ -14,6 +14,7 @@
     X(lp_steps, 40, 1, 100000, NULL, "steps that lp and optc2v spend on each bound")               \
     X(branching, QV_BRANCHING_AUTO, 0, 2, "auto|neurons|inputs", "what branch splits first")       \
     X(vectors, 0, 0, 2, "avx512|avx2|portable", "the widest vector instructions in kernels")       \
+    X(incremental, 1, 0, 1, "off|on", "whether enumeration recomputes only the cells that change") \
     X(formulation, QV_FORMULATION_BIGM, 0, 2, "bigm|ideal|extended", "how mip encodes a neuron")   \
     X(cuts, QV_CUTS_AUTO, 0, 3, "none|root|tree|auto",                                             \
       "where mip separates cuts; auto is root for ideal and none otherwise")                       \

@@ -20,6 +20,7 @@ static void forget(struct qv_ranges *ranges, const struct qv_graph *graph)
 bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, struct qv_arena *arena)
 {
     size_t largest = 0;
+    ranges->subset = NULL;
     ranges->lower = qv_values_new(graph, arena);
     ranges->upper = qv_values_new(graph, arena);
     ranges->band = QV_NEW(arena, double *, graph->count);

@@ -13,6 +13,8 @@ struct qv_ranges {
      * NULL for a node that does not round. */
     double **band;
     double *scratch[3];
+    /* If not NULL, the other nodes' ranges need only hold on this part of the input's box. */
+    const struct qv_subset *subset;
 };
 
 /* Starts from the nodes' own ranges. False if memory runs out. */

@@ -19,6 +19,19 @@ struct qv_read_options {
     const char *path; /* of the model, for data in files beside it; NULL refuses such data */
 };
 
+/* Where a file keeps the integer weights of a layer. */
+struct qv_stored_weights {
+    const double *weight; /* of the layer's term: each is the stored value less `zero` */
+    const char *name;
+    struct qv_shape shape;
+    bool filters_last; /* otherwise they are the first axis */
+    size_t offset;     /* of the first, in the unpacked file */
+    int bits;          /* of each; narrow ones fill a byte from its low end */
+    bool is_signed;
+    double zero;
+    bool shared; /* something else reads the same bytes */
+};
+
 /* An option that a .qnn carries, by its name and text on the command line. */
 struct qv_carried_option {
     const char *name, *value;
@@ -33,6 +46,10 @@ struct qv_model {
     /* Facts that qualify a verdict on this file, as sentences for the user. */
     size_t note_count;
     const char **notes;
+
+    /* Of a .tflite. */
+    size_t stored_count;
+    struct qv_stored_weights *stored;
 
     /* Carried by a .qnn; `data` is NULL where absent. Samples have the input's own type, or
      * are float64 values for its quantiser. */

@@ -1,6 +1,8 @@
 /* The layers with trained weights. Each is one sum, and then its rescaling or activation. */
 #include "read/tflite_reader.h"
 
+#include <string.h>
+
 enum { WINDOW_PADDING, WINDOW_STRIDE_X, WINDOW_STRIDE_Y };
 enum { PADDING_SAME, PADDING_VALID };
 enum { DENSE_ACTIVATION, DENSE_FORMAT, DENSE_KEEP_AXES, DENSE_BIAS_TYPE = 4, DENSE_SPEC };
@@ -118,6 +120,45 @@ static bool load_weights(struct tflite_reader *reader, struct layer *layer)
     return true;
 }
 
+/* Whether another operand lies in some of the same bytes of the file. */
+static bool is_shared(const struct tflite_reader *reader, struct qv_bytes data)
+{
+    size_t uses = 0;
+    for (const struct tflite_op *op = reader->ops; op < reader->ops + reader->op_count; op++)
+        for (size_t k = 0; k < op->input_count; k++) {
+            const struct tflite_tensor *other = op->inputs[k];
+            uses += other && other->data.size && other->data.data < data.data + data.size &&
+                    data.data < other->data.data + other->data.size;
+        }
+    return uses > 1;
+}
+
+static bool note_storage(struct tflite_reader *reader, const struct layer *layer)
+{
+    const struct tflite_tensor *weights = layer->weights;
+    struct qv_model *model = reader->model;
+    struct qv_arena *arena = &reader->graph->arena;
+    if (weights->type == TFLITE_FLOAT32 || !weights->data.size)
+        return true;
+    struct qv_stored_weights stored = {
+        .weight = layer->term.weight,
+        .name = qv_arena_text(arena, weights->name, strlen(weights->name)),
+        .shape = weights->shape,
+        .filters_last = layer->filters_last,
+        .offset = (size_t)(weights->data.data - reader->file.bytes.data),
+        .bits = weights->type == TFLITE_INT4 ? 4 : 8,
+        .is_signed = weights->type != TFLITE_UINT8,
+        .zero = weights->zero,
+        .shared = is_shared(reader, weights->data)};
+    struct qv_stored_weights *list =
+        qv_arena_grow(arena, model->stored, model->stored_count, sizeof stored);
+    if (!list || !stored.name)
+        return qv_fail_memory(reader->error);
+    model->stored = list;
+    list[model->stored_count++] = stored;
+    return true;
+}
+
 static bool load_bias(struct tflite_reader *reader, const struct layer *layer,
                       struct qv_affine *affine)
 {
@@ -199,7 +240,8 @@ static bool lower_layer(struct tflite_reader *reader, const struct tflite_op *op
     struct qv_affine affine = {.term_count = 1, .terms = &layer->term};
     struct qv_range clamp;
     if (!check_types(reader, layer) || !(real || check_scales(reader, layer)) ||
-        !load_weights(reader, layer) || !load_bias(reader, layer, &affine) ||
+        !load_weights(reader, layer) || !note_storage(reader, layer) ||
+        !load_bias(reader, layer, &affine) ||
         !qv_tflite_activation(reader, op, layer->activation_field, &clamp))
         return false;
     qv_id result = real

@@ -19,6 +19,9 @@ enum qv_group {
     QV_GROUP_EVIDENCE = 1 << 7,
     QV_GROUP_OUTPUT = 1 << 8,
     QV_GROUP_ABLATION = 1 << 9,
+    QV_GROUP_PATTERN = 1 << 14,
+    QV_GROUP_ESTIMATE = 1 << 15,
+    QV_GROUP_AUDIT = 1 << 16,
     QV_GROUP_OPTIMIZE = 1 << 20,
     QV_GROUP_COMPARE = 1 << 21,
 };
@@ -52,6 +55,10 @@ enum qv_option_kind {
     X(integer_inputs, SAMPLES, FLAG, NULL, NULL, "a float input takes whole numbers only")         \
     X(scores, SAMPLES, CHOICE, "output|logits", "output", "read after or before a final softmax")  \
     X(eps, QUESTION, TEXT, "E[,E...]", NULL, "L-infinity radius, such as 2lsb or 2/255real")       \
+    X(patch, PATTERN, WHOLE, "K", NULL, "any one K x K window changes, by --eps or else freely")   \
+    X(pixels, PATTERN, WHOLE, "K", NULL, "any K positions change, by --eps or else freely")        \
+    X(brightness, PATTERN, TEXT, "E[,E...]", NULL, "one offset up to E is added to every input")   \
+    X(grid, PATTERN, TEXT, "HxW[xC]", NULL, "the input's positions, for --patch and --pixels")     \
     X(assert, QUESTION, REPEATED, "EXPR", NULL, "in place of the class, such as 'y[2] >= 200'")    \
     X(ties, QUESTION, CHOICE, "violate|first", "violate",                                          \
       "a tie breaks the property, or the lowest index wins")                                       \
@@ -75,6 +82,12 @@ enum qv_option_kind {
       "the least trust that counts as verified; sound, or solver with --engine mip")               \
     X(timeout, SEARCH, SECONDS, "S", "60", "seconds for each query")                               \
     X(seed, SEARCH, WHOLE, "N", "0", "the same seed gives the same verdicts, time-outs aside")     \
+    X(estimate, ESTIMATE, WHOLE, "N", NULL,                                                        \
+      "for an unknown, bound the share of bad inputs from N random ones")                          \
+    X(confidence, ESTIMATE, TEXT, "C", NULL, "of that bound; 0.99 by default")                     \
+    X(accumulator_bits, AUDIT, WHOLE, "N", NULL,                                                   \
+      "the width of the layers' sums; by default the runtime's")                                   \
+    X(bit_flips, AUDIT, FLAG, NULL, NULL, "list the weight bits that change a sample's class")     \
     X(vary, ABLATION, REPEATED, "NAME=A/B/C", NULL,                                                \
       "an option's values to compare; cuts=none/root/tree if none is given")                       \
     X(csv, ABLATION, TEXT, "F", NULL, "write a row for each setting")                              \

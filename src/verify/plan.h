@@ -39,6 +39,9 @@ struct qv_plan {
     size_t row_count;
     size_t *rows; /* that are selected */
 
+    const struct qv_pattern *pattern; /* of the regions; NULL for plain boxes */
+    double confidence;                /* of --estimate */
+
     struct qv_property property; /* of every sample, but for the label */
     struct qv_vnnlib vnnlib;     /* `part_count` is 0 without one */
 

@@ -34,6 +34,13 @@ static inline const char *qv_trust_name(enum qv_trust trust)
 #define QV_NO_LABEL SIZE_MAX
 enum { QV_REASON_BYTES = 200 };
 
+/* What random inputs say of an unknown query. It is no proof. */
+struct qv_estimate {
+    uint64_t draws;    /* 0 if there is no estimate */
+    uint64_t doubtful; /* overflow, or break the property only within rounding; they count as bad */
+    double share;      /* of bad inputs, at most, with the plan's confidence */
+};
+
 struct qv_result {
     size_t number; /* in its plan */
     size_t row, label;
@@ -49,6 +56,7 @@ struct qv_result {
 
     double seconds, cpu_seconds;
     struct qv_range margin;
+    struct qv_estimate estimate;
     struct qv_counters counters;
     struct qv_root root; /* of a query in one part */
 
