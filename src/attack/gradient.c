@@ -1,5 +1,7 @@
 #include "attack/gradient.h"
 
+#include "ir/loop.h"
+
 #include "ir/evaluate.h"
 
 #include <string.h>
@@ -112,6 +114,9 @@ static void differentiate(struct descent *descent, const struct qv_goal *goal)
             pull_map(descent, id);
         if (node->kind == QV_MAX)
             pull_max(descent, id);
+        if (node->kind == QV_LOOP)
+            qv_loop_pull(node, descent->query->values[id], descent->gradient[id],
+                         descent->gradient[node->loop.source]);
         for (size_t k = 0; node->kind == QV_AFFINE && k < node->affine.term_count; k++) {
             const struct qv_term *term = &node->affine.terms[k];
             qv_term_pull(term, descent->gradient[id], descent->gradient[term->source], node->size);

@@ -269,6 +269,8 @@ static bool move_lines(struct deeppoly *deeppoly, double **values)
 static void run(struct qv_query *query, bool close)
 {
     struct deeppoly deeppoly;
+    if (qv_query_declines_loops(query))
+        return;
     if (prepare(&deeppoly, query) && sweep(&deeppoly) && close) {
         close_goals(&deeppoly);
         if (!qv_query_done(query) && !qv_query_expired(query) &&

@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "cli/print.h"
 #include "read/qnn.h"
+#include "verify/iterations.h"
 
 #include <string.h>
 
@@ -64,12 +65,21 @@ static bool embed_notes(const struct qv_plan *plan, struct qv_model *model, stru
     enum { NOTE_BYTES = 256 };
     const struct qv_model *source = qv_plan_model(plan);
     char *note = QV_NEW(arena, char, NOTE_BYTES);
-    model->notes = QV_NEW(arena, const char *, source->note_count + 1);
+    char *steps = QV_NEW(arena, char, NOTE_BYTES);
+    model->notes = QV_NEW(arena, const char *, source->note_count + 2);
     if (qv_arena_failed(arena))
         return false;
     while (model->note_count < source->note_count) {
         model->notes[model->note_count] = source->notes[model->note_count];
         model->note_count++;
+    }
+    if (plan->subject.profiles[0].unrolled) {
+        snprintf(
+            steps, NOTE_BYTES,
+            "%.20s steps of %s splitting stand for the fixed point of the %s model with sha256 %s.",
+            plan->options->iterations.text, qv_iterations_solver(plan->options), source->format,
+            source->sha256);
+        model->notes[model->note_count++] = steps;
     }
     if (plan->subject.profiles[0].requantised) {
         snprintf(note, NOTE_BYTES, "Requantised to %.100s bits from the %s model with sha256 %s.",
@@ -83,8 +93,7 @@ static bool write_model(const struct qv_invocation *call, const struct qv_plan *
                         const char *path, struct qv_error *error)
 {
     const struct qv_profile *profile = &plan->subject.profiles[0];
-    struct qv_model model = {.graph = profile->requantised ? profile->requantised
-                                                           : profile->model.graph};
+    struct qv_model model = {.graph = (struct qv_graph *)profile->graph};
     struct qv_arena arena = {0};
     struct qv_output output = {0};
     if (!embed_notes(plan, &model, &arena) || !embed_options(plan->options, &model, &arena) ||

@@ -71,6 +71,9 @@ static struct description describe(const struct qv_node *node)
         description.weight_bits = weight_bits(node, &description.weights);
     } else if (node->kind == QV_MAX) {
         snprintf(text, room, "max %ux%u", node->pool.window.y.kernel, node->pool.window.x.kernel);
+    } else if (node->kind == QV_LOOP) {
+        snprintf(text, room, "fixed point");
+        description.weights = node->size * node->size;
     } else if (node->kind == QV_MAP) {
         const struct qv_table *table = node->map.tables;
         snprintf(text, room, "%zu %s", table->pieces, table->slope ? "lines" : "steps");
@@ -131,6 +134,14 @@ static void print_graph(const struct qv_graph *graph)
            graph->products);
     qv_print_label(stdout, "exact");
     puts(graph->integer ? "yes: no sum rounds" : "no: proofs allow for the rounding of floats");
+    for (qv_id id = 0; id < graph->count; id++) {
+        const struct qv_node *node = &graph->nodes[id];
+        if (node->kind != QV_LOOP)
+            continue;
+        qv_print_label(stdout, "loop");
+        printf("node %u is strongly monotone with m = %s; its step size is %s\n", id,
+               qv_numeral(node->loop.monotonicity, 3).text, qv_numeral(node->loop.step, 17).text);
+    }
     printf("\n%4s %5s %-7s %-12s %8s %5s %8s %6s %10s %5s  %-24s name\n", "node", "layer", "reads",
            "operation", "size", "bits", "weights", "bits", "scale", "zero", "range");
     size_t layers = 0;

@@ -1,5 +1,7 @@
 #include "cli/print.h"
 
+#include "verify/iterations.h"
+
 #include "verify/result.h"
 #include "verify/text.h"
 
@@ -74,16 +76,24 @@ static void print_network(FILE *stream, const struct qv_plan *plan,
     fprintf(stream, " (%s, sha256 %.12s)\n", qv_plan_model(plan)->format,
             qv_plan_model(plan)->sha256);
     qv_print_label(stream, "network");
-    if (subject->profiles[0].requantised)
-        fprintf(stream, "requantised to %s bits, not the file itself\n", bits);
+    const struct qv_profile *profile = &subject->profiles[0];
+    if (profile->unrolled)
+        fprintf(stream, "%s steps of %s splitting, ", plan->options->iterations.text,
+                qv_iterations_solver(plan->options));
+    if (profile->requantised)
+        fprintf(stream, "%srequantised to %s bits, not the file itself\n",
+                profile->graph->loops ? "weights " : "", bits);
+    else if (profile->unrolled)
+        fputs("not the fixed point\n", stream);
     else
         fprintf(stream, "the file itself%s\n", bits ? ": nothing in it is wider than --bits" : "");
     if (accuracy->count) {
         qv_print_label(stream, "accuracy");
         if (plan->labels)
-            fprintf(stream, "%.1f%% in the file, %.1f%% requantised; ",
+            fprintf(stream, "%.1f%% in the file, %.1f%% %s; ",
                     100.0 * (double)accuracy->before / (double)accuracy->count,
-                    100.0 * (double)accuracy->after / (double)accuracy->count);
+                    100.0 * (double)accuracy->after / (double)accuracy->count,
+                    profile->requantised ? "requantised" : "unrolled");
         fprintf(stream, "%zu of %zu samples keep their class\n", accuracy->same, accuracy->count);
     }
     qv_print_label(stream, "runtime");

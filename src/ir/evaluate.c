@@ -1,5 +1,7 @@
 #include "ir/evaluate.h"
 
+#include "ir/loop.h"
+
 #include <string.h>
 
 double **qv_values_new(const struct qv_graph *graph, struct qv_arena *arena)
@@ -63,7 +65,10 @@ bool qv_evaluate_node(const struct qv_graph *graph, qv_id id, double *const *val
     const struct qv_node *node = &graph->nodes[id];
     bool float32 = qv_graph_float32(graph) && !node->integer;
     double *value = values[id];
-    if (node->kind == QV_AFFINE) {
+    bool solved = true;
+    if (node->kind == QV_LOOP) {
+        solved = qv_loop_solve(node, values[node->loop.source], value);
+    } else if (node->kind == QV_AFFINE) {
         evaluate_affine(node, float32, values, value);
     } else if (node->kind == QV_MAX) {
         qv_evaluate_pool(&node->pool, values[node->pool.source], value);
@@ -73,7 +78,7 @@ bool qv_evaluate_node(const struct qv_graph *graph, qv_id id, double *const *val
             for (size_t k = 0; k < node->map.period; k++)
                 value[first + k] = qv_table_apply(&node->map.tables[k], source[first + k], float32);
     }
-    return keep_in_limit(node, value);
+    return keep_in_limit(node, value) && solved;
 }
 
 qv_id qv_evaluate(const struct qv_graph *graph, double *const *values)

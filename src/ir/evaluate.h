@@ -7,7 +7,8 @@
 /* A zeroed vector per node, or NULL. */
 double **qv_values_new(const struct qv_graph *graph, struct qv_arena *arena);
 
-/* Computes one node from its sources. False if it overflows. */
+/* Computes one node from its sources. False if it overflows, or is a loop that cannot be solved.
+ */
 bool qv_evaluate_node(const struct qv_graph *graph, qv_id id, double *const *values);
 
 /* Computes every node from values[0], which must lie in the input's range; the head is left to

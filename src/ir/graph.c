@@ -61,6 +61,8 @@ qv_id qv_node_source(const struct qv_node *node, size_t k)
     assert(k < qv_node_source_count(node));
     if (node->kind == QV_AFFINE)
         return node->affine.terms[k].source;
+    if (node->kind == QV_LOOP)
+        return node->loop.source;
     return node->kind == QV_MAP ? node->map.source : node->pool.source;
 }
 
@@ -125,8 +127,10 @@ qv_id qv_graph_add(struct qv_graph *graph, const struct qv_node *node, struct qv
     return qv_node_check(graph, &checked, error) ? append(graph, &checked, error) : QV_NO_NODE;
 }
 
-static bool renumber(struct qv_graph *graph, struct qv_node *node, const qv_id *moved)
+bool qv_node_renumber(struct qv_node *node, const qv_id *moved, struct qv_arena *arena)
 {
+    if (node->kind == QV_LOOP)
+        node->loop.source = moved[node->loop.source];
     if (node->kind == QV_MAP)
         node->map.source = moved[node->map.source];
     if (node->kind == QV_MAX)
@@ -134,19 +138,18 @@ static bool renumber(struct qv_graph *graph, struct qv_node *node, const qv_id *
     if (node->kind != QV_AFFINE)
         return true;
     struct qv_affine *affine = &node->affine;
-    struct qv_term *terms =
-        qv_arena_copy(&graph->arena, affine->terms, affine->term_count, sizeof *terms);
+    struct qv_term *terms = qv_arena_copy(arena, affine->terms, affine->term_count, sizeof *terms);
     for (size_t k = 0; terms && k < affine->term_count; k++)
         terms[k].source = moved[terms[k].source];
     affine->terms = terms;
-    return terms && qv_lean_derive(node, &graph->arena);
+    return terms && qv_lean_derive(node, arena);
 }
 
 qv_id qv_graph_adopt(struct qv_graph *graph, const struct qv_node *node, const qv_id *moved,
                      struct qv_error *error)
 {
     struct qv_node copy = *node;
-    if (!renumber(graph, &copy, moved)) {
+    if (!qv_node_renumber(&copy, moved, &graph->arena)) {
         qv_fail_memory(error);
         return QV_NO_NODE;
     }
@@ -168,7 +171,7 @@ static bool drop_unused(struct qv_graph *graph, qv_id output)
             continue;
         moved[n] = (qv_id)graph->count++;
         graph->nodes[moved[n]] = graph->nodes[n];
-        if (!renumber(graph, &graph->nodes[moved[n]], moved))
+        if (!qv_node_renumber(&graph->nodes[moved[n]], moved, &graph->arena))
             return false;
     }
     return true;
@@ -181,7 +184,7 @@ bool qv_node_rounds(const struct qv_node *node)
     for (size_t k = 0; node->kind == QV_MAP && k < node->map.period; k++)
         if (node->map.tables[k].rounds)
             return true;
-    return false;
+    return node->kind == QV_LOOP;
 }
 
 static void summarise(struct qv_graph *graph)
@@ -189,12 +192,13 @@ static void summarise(struct qv_graph *graph)
     double addends = 64;
     graph->elements = 0;
     graph->integer = true;
-    graph->can_overflow = false;
+    graph->can_overflow = graph->loops = false;
     for (size_t n = 0; n < graph->count; n++) {
         const struct qv_node *node = &graph->nodes[n];
         graph->elements += node->size;
         graph->integer &= !qv_node_rounds(node);
         graph->can_overflow |= !qv_range_inside(node->range, qv_node_limit(node));
+        graph->loops |= node->kind == QV_LOOP;
         addends += 4.0 * (double)node->size;
         if (node->kind == QV_MAX)
             addends += (double)node->size * (double)qv_window_taps(&node->pool.window);
@@ -203,6 +207,7 @@ static void summarise(struct qv_graph *graph)
             addends += (double)(term->row_start ? term->row_start[node->size] : node->size);
         }
     }
+    graph->can_overflow |= graph->loops; /* which is how a solver that fails is reported */
     graph->noise = addends * 0x1p-52;
 }
 

@@ -19,6 +19,7 @@ enum {
     QV_MOST_ELEMENTS = 1 << 24,       /* of one node */
     QV_MOST_GRAPH_ELEMENTS = 1 << 26, /* of all nodes */
     QV_MOST_WEIGHTS = 1 << 26,        /* of one term */
+    QV_MOST_LOOP_ELEMENTS = 1 << 10,
 };
 #define QV_MOST_GRAPH_BYTES ((size_t)1 << 31)
 #define QV_MOST_PRODUCTS 0x1p36 /* multiplications in one evaluation */
@@ -41,7 +42,7 @@ enum qv_runtime {
 
 const char *qv_runtime_name(enum qv_runtime runtime);
 
-enum qv_kind { QV_INPUT, QV_AFFINE, QV_MAP, QV_MAX };
+enum qv_kind { QV_INPUT, QV_AFFINE, QV_MAP, QV_MAX, QV_LOOP };
 
 /* The sum of the terms and a bias.
  *
@@ -91,6 +92,17 @@ struct qv_pool {
     struct qv_window window;
 };
 
+/* The one z with z = relu(W z + source), in ideal arithmetic; see ir/loop.h. */
+struct qv_loop {
+    qv_id source;
+    const double *weight; /* W by columns, like a dense term */
+
+    /* Derived. */
+    const struct qv_matrix *columns; /* of M = I - W */
+    double monotonicity;             /* positive, and at most z'M z / z'z for every z */
+    double step;                     /* with which forward-backward splitting contracts fastest */
+};
+
 struct qv_node {
     enum qv_kind kind;
     const char *name; /* for messages; may be NULL */
@@ -111,6 +123,7 @@ struct qv_node {
         struct qv_affine affine;
         struct qv_map map;
         struct qv_pool pool;
+        struct qv_loop loop;
     };
 };
 
@@ -139,6 +152,7 @@ struct qv_graph {
     size_t elements;   /* of all nodes */
     bool integer;      /* no node does arithmetic that rounds, so every runtime agrees with it */
     bool can_overflow; /* the nodes' ranges do not rule it out */
+    bool loops;        /* it has a LOOP node, which most engines decline */
     /* The relative error of any sum in double that has at most one addend per weight in a row or
      * column and per element of the graph. */
     double noise;
@@ -176,13 +190,16 @@ static inline bool qv_graph_float32(const struct qv_graph *graph)
 size_t qv_node_source_count(const struct qv_node *node);
 qv_id qv_node_source(const struct qv_node *node, size_t k);
 
+/* Makes a node read moved[source] in place of each source. False if memory runs out. */
+bool qv_node_renumber(struct qv_node *node, const qv_id *moved, struct qv_arena *arena);
+
 /* The one node that reads this one, or QV_NO_NODE if there are none or several. */
 qv_id qv_graph_sole_reader(const struct qv_graph *graph, qv_id id);
 
 /* Whether there is a next node, and none after it reads this one. */
 bool qv_graph_feeds_next_only(const struct qv_graph *graph, qv_id id);
 
-/* Whether float32 execution can differ from the exact function of the sources. */
+/* Whether execution can differ from the exact function of the sources. */
 bool qv_node_rounds(const struct qv_node *node);
 
 /* The values within which the device computes what the node says. */

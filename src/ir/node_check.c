@@ -1,5 +1,7 @@
 #include "ir/node_check.h"
 
+#include "ir/loop.h"
+
 /* Below this, sums of integers and their halves are exact in double in any order. */
 #define MOST_INTEGER_MASS 0x1p51
 
@@ -190,8 +192,8 @@ static bool holds_float32(const struct qv_graph *graph, qv_id id)
             return qv_range_magnitude(node->range) <= 0x1p24;
         if (node->kind == QV_AFFINE || !qv_graph_float32(graph))
             return true;
-        if (node->kind == QV_INPUT)
-            return graph->input.type != QV_FLOAT64;
+        if (node->kind == QV_INPUT || node->kind == QV_LOOP)
+            return node->kind == QV_INPUT && graph->input.type != QV_FLOAT64;
         bool passes_on = node->kind == QV_MAX;
         for (size_t k = 0; node->kind == QV_MAP && k < node->map.period; k++) {
             const struct qv_table *table = &node->map.tables[k];
@@ -329,6 +331,13 @@ static bool check_pool(struct qv_graph *graph, struct qv_node *node, struct qv_e
     return count_products(graph, (double)node->size * (double)qv_window_taps(window), error);
 }
 
+static bool check_loop(struct qv_graph *graph, struct qv_node *node, struct qv_error *error)
+{
+    enum { USUAL_STEPS = 64 };
+    return qv_loop_check(graph, node, error) &&
+           count_products(graph, USUAL_STEPS * (double)(node->size * node->size), error);
+}
+
 bool qv_node_check(struct qv_graph *graph, struct qv_node *node, struct qv_error *error)
 {
     if (graph->count >= QV_MOST_NODES)
@@ -353,6 +362,8 @@ bool qv_node_check(struct qv_graph *graph, struct qv_node *node, struct qv_error
         return check_affine(graph, node, error);
     case QV_MAP:
         return check_map(graph, node, error);
+    case QV_LOOP:
+        return check_loop(graph, node, error);
     default:
         return check_pool(graph, node, error);
     }

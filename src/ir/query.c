@@ -180,6 +180,14 @@ void qv_query_give_up(struct qv_query *query, const char *format, ...)
     va_end(arguments);
 }
 
+bool qv_query_declines_loops(struct qv_query *query)
+{
+    if (query->graph->loops)
+        qv_query_give_up(query, "this engine cannot follow a fixed point; use auto, craft or mip, "
+                                "or give --iterations");
+    return query->graph->loops;
+}
+
 bool qv_query_done(const struct qv_query *query)
 {
     for (size_t g = 0; !query->falsified && g < query->goal_count; g++)

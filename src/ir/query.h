@@ -103,6 +103,10 @@ enum qv_truth qv_query_broken_in(const struct qv_query *query, const struct qv_r
 
 void qv_query_give_up(struct qv_query *query, const char *format, ...) QV_PRINTF(2);
 
+/* For an engine that needs every node to follow from earlier ones: if the graph has a loop, this
+ * gives up and is true. */
+bool qv_query_declines_loops(struct qv_query *query);
+
 /* Falsified, or no goal is open. */
 bool qv_query_done(const struct qv_query *query);
 bool qv_query_expired(const struct qv_query *query);

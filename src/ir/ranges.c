@@ -1,6 +1,7 @@
 #include "ir/ranges.h"
 
 #include "ir/evaluate.h"
+#include "ir/loop.h"
 
 #include <string.h>
 
@@ -13,7 +14,9 @@ static void forget(struct qv_ranges *ranges, const struct qv_graph *graph)
             ranges->upper[n][i] = node->range.upper;
         }
         for (size_t i = 0; ranges->band[n] && i < node->size; i++)
-            ranges->band[n][i] = INFINITY;
+            ranges->band[n][i] = node->kind == QV_LOOP ? 0 : INFINITY;
+        for (size_t i = 0; ranges->slack[n] && i < node->size; i++)
+            ranges->slack[n][i] = INFINITY;
     }
 }
 
@@ -24,15 +27,18 @@ bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, stru
     ranges->lower = qv_values_new(graph, arena);
     ranges->upper = qv_values_new(graph, arena);
     ranges->band = QV_NEW(arena, double *, graph->count);
-    for (size_t n = 0; ranges->band && n < graph->count; n++) {
+    ranges->slack = QV_NEW(arena, double *, graph->count);
+    for (size_t n = 0; ranges->band && ranges->slack && n < graph->count; n++) {
         const struct qv_node *node = &graph->nodes[n];
         largest = node->size > largest ? node->size : largest;
         if (qv_node_rounds(node))
             ranges->band[n] = QV_NEW(arena, double, node->size);
+        if (node->kind == QV_LOOP)
+            ranges->slack[n] = QV_NEW(arena, double, node->size);
     }
     for (size_t k = 0; k < QV_COUNT(ranges->scratch); k++)
         ranges->scratch[k] = QV_NEW(arena, double, largest);
-    if (qv_arena_failed(arena) || !ranges->band)
+    if (qv_arena_failed(arena) || !ranges->band || !ranges->slack)
         return false;
     forget(ranges, graph);
     return true;
@@ -153,6 +159,9 @@ bool qv_ranges_step(struct qv_ranges *ranges, const struct qv_graph *graph, qv_i
         bound_affine(ranges, graph, id, lower, upper);
     } else if (node->kind == QV_MAP) {
         bound_map(ranges, graph, id, lower, upper);
+    } else if (node->kind == QV_LOOP) {
+        qv_loop_enclose(node, ranges->lower[node->loop.source], ranges->upper[node->loop.source],
+                        lower, upper, ranges->slack[id]);
     } else {
         qv_evaluate_pool(&node->pool, ranges->lower[node->pool.source], lower);
         qv_evaluate_pool(&node->pool, ranges->upper[node->pool.source], upper);

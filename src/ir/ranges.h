@@ -12,6 +12,8 @@ struct qv_ranges {
      * in any order. It also covers the error of a double sum over that element's weights.
      * NULL for a node that does not round. */
     double **band;
+    /* Of a LOOP node, and NULL for the others: upper bounds on z - W z - source. */
+    double **slack;
     double *scratch[3];
     /* If not NULL, the other nodes' ranges need only hold on this part of the input's box. */
     const struct qv_subset *subset;

@@ -1,6 +1,7 @@
 #include "ir/requantise.h"
 
 #include "ir/evaluate.h"
+#include "ir/loop_deploy.h"
 #include "ir/requantise_stage.h"
 
 #include <string.h>
@@ -39,7 +40,7 @@ bool qv_node_is_layer(const struct qv_node *node)
     for (size_t k = 0; node->kind == QV_AFFINE && k < node->affine.term_count; k++)
         if (node->affine.terms[k].trained)
             return true;
-    return false;
+    return node->kind == QV_LOOP;
 }
 
 size_t qv_layer_count(const struct qv_graph *graph)
@@ -214,16 +215,24 @@ static bool anything_changes(const struct qv_graph *graph, const struct qv_role 
     return false;
 }
 
+bool qv_bits_check(const struct qv_graph *graph, const struct qv_bits *bits, struct qv_error *error)
+{
+    size_t layers = qv_layer_count(graph);
+    return bits->count == 1 || bits->count == layers ||
+           qv_fail(error,
+                   "--bits lists %zu widths and the model has %zu layers with weights; give one "
+                   "width, or one for each",
+                   bits->count, layers);
+}
+
 bool qv_requantise(const struct qv_graph *graph, const struct qv_bits *bits,
                    struct qv_graph **result, struct qv_error *error)
 {
     *result = NULL;
-    size_t layers = qv_layer_count(graph);
-    if (bits->count != 1 && bits->count != layers)
-        return qv_fail(error,
-                       "--bits lists %zu widths and the model has %zu layers with weights; give "
-                       "one width, or one for each",
-                       bits->count, layers);
+    if (!qv_bits_check(graph, bits, error))
+        return false;
+    if (graph->loops)
+        return qv_loop_requantise(graph, bits, result, error);
     struct qv_arena arena = {0};
     struct qv_requantiser work = {
         .old = graph, .roles = qv_plan_roles(graph, bits, &arena, error), .error = error};

@@ -1,7 +1,7 @@
 /* The network as deployed at fewer bits. docs/bits.md states the rule.
  *
- * A layer is an AFFINE node with a trained term. Its width bounds its weights and the hidden
- * activations that it produces. */
+ * A layer is a LOOP node, or an AFFINE node with a trained term. Its width bounds its weights and
+ * the hidden activations that it produces. */
 #ifndef QV_IR_REQUANTISE_H
 #define QV_IR_REQUANTISE_H
 
@@ -18,6 +18,10 @@ struct qv_bits {
 /* Reads the value of --bits, such as "4" or "8,4,f". */
 bool qv_bits_parse(const char *text, struct qv_bits *bits, struct qv_error *error);
 
+/* Fails unless the widths are as many as the graph needs. */
+bool qv_bits_check(const struct qv_graph *graph, const struct qv_bits *bits,
+                   struct qv_error *error);
+
 bool qv_node_is_layer(const struct qv_node *node);
 size_t qv_layer_count(const struct qv_graph *graph);
 
@@ -26,8 +30,8 @@ size_t qv_layer_count(const struct qv_graph *graph);
 bool qv_calibrate(struct qv_graph *graph, const double *inputs, size_t count,
                   struct qv_error *error);
 
-/* Makes a new graph with the same ports, which shares nothing with the old one and which the caller
- * frees. If nothing is wider than asked, this succeeds and *result is NULL. */
+/* Makes a new graph with the same ports, which the caller frees. It shares nothing with an old one
+ * that has no loops. If nothing is wider than asked, this succeeds and *result is NULL. */
 bool qv_requantise(const struct qv_graph *graph, const struct qv_bits *bits,
                    struct qv_graph **result, struct qv_error *error);
 

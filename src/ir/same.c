@@ -38,6 +38,9 @@ bool qv_same_node(const struct qv_node *a, const struct qv_node *b)
     if (a->kind == QV_MAX)
         return a->pool.source == b->pool.source &&
                same_bytes(&a->pool.window, &b->pool.window, 1, sizeof a->pool.window);
+    if (a->kind == QV_LOOP)
+        return a->loop.source == b->loop.source &&
+               same_bytes(a->loop.weight, b->loop.weight, a->size * a->size, sizeof(double));
     if (a->kind == QV_INPUT)
         return true;
     bool same = a->map.source == b->map.source && a->map.period == b->map.period;

@@ -132,6 +132,8 @@ bool qv_encoding_make(struct qv_encoding *encoding, const struct qv_request *req
     const struct qv_graph *graph = request->query->graph;
     *encoding = (struct qv_encoding){.arena.limit = MOST_BYTES, .request = *request};
     struct qv_encoding_size size;
+    if (graph->loops)
+        encoding->refusal = "a fixed point is not encoded; give --iterations";
     encoding->program.rows.failed = !qv_encoding_mark(encoding, &size);
     encoding->values = QV_NEW(&encoding->arena, struct qv_value *, graph->count);
     for (qv_id id = 0; id < graph->count && qv_encoding_check(encoding); id++)

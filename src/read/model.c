@@ -1,8 +1,10 @@
 #include "read/model.h"
 
 #include "read/c_array.h"
+#include "read/equilibrium.h"
 #include "read/onnx.h"
 #include "read/qnn.h"
+#include "read/samples_forms.h"
 #include "read/tflite.h"
 
 #include <nettle/sha2.h>
@@ -17,6 +19,7 @@ static const struct format {
 } formats[] = {
     {"qnn", qv_qnn_recognise, qv_qnn_read},
     {"tflite", qv_tflite_matches, qv_tflite_read},
+    {"npz", qv_npz_recognise, qv_equilibrium_read},
     {"onnx", qv_onnx_recognise, qv_onnx_read},
 };
 
@@ -37,7 +40,6 @@ static const struct {
 } strangers[] = {
     {"version https://git-lfs", "a Git LFS pointer; fetch the file with git lfs pull"},
     {"\x89HDF", "HDF5, as Keras saves; convert it to .tflite or .onnx"},
-    {"PK\3\4", "a zip archive, as Keras and PyTorch save; convert it to .tflite or .onnx"},
     {"\x93NUMPY", "a NumPy array; samples go after --inputs"},
 };
 
@@ -49,7 +51,7 @@ static bool explain_stranger(struct qv_bytes bytes, struct qv_error *error)
             return qv_fail(error, "not a model that can be read, but %s", strangers[k].what);
     }
     return qv_fail(error, "not a model: expected .qnn (which starts with 'qnn 1'), .tflite (or its "
-                          "C array) or .onnx");
+                          "C array), .onnx or .npz");
 }
 
 static bool read_format(struct qv_bytes bytes, const struct qv_read_options *options,
@@ -83,7 +85,8 @@ bool qv_model_parse(struct qv_bytes bytes, const struct qv_read_options *options
                     struct qv_model *model, struct qv_error *error)
 {
     *model = (struct qv_model){0};
-    bool embedded = !qv_tflite_matches(bytes) && qv_c_array_matches(bytes);
+    bool embedded =
+        !qv_tflite_matches(bytes) && !qv_npz_recognise(bytes) && qv_c_array_matches(bytes);
     bool read = (embedded ? read_c_array : read_format)(bytes, options, model, error);
     if (!read)
         qv_model_release(model);

@@ -32,6 +32,14 @@ struct qv_stored_weights {
     bool shared; /* something else reads the same bytes */
 };
 
+/* Narrows a float input to the whole numbers of a range, as far as float32 holds them all. */
+static inline void qv_input_make_whole(struct qv_node *input, struct qv_range range)
+{
+    range = qv_range_meet(qv_range_meet(range, input->range), (struct qv_range){-0x1p24, 0x1p24});
+    input->range = (struct qv_range){ceil(range.lower), floor(range.upper)};
+    input->integer = true;
+}
+
 /* An option that a .qnn carries, by its name and text on the command line. */
 struct qv_carried_option {
     const char *name, *value;
@@ -40,7 +48,7 @@ struct qv_carried_option {
 /* All that it points to lives in graph->arena. */
 struct qv_model {
     struct qv_graph *graph;
-    const char *format; /* "qnn", "tflite" or "onnx" */
+    const char *format; /* "qnn", "tflite", "onnx" or "npz" */
     char sha256[65];    /* of the model's bytes, unpacked */
 
     /* Facts that qualify a verdict on this file, as sentences for the user. */

@@ -23,6 +23,7 @@ enum {
     BAND = 1 << 12,
     ROUNDINGS = 1 << 13,
     SOFTMAX = 1 << 14,
+    FEEDBACK = 1 << 15,
 };
 
 /* A node as it is being read. */
@@ -140,14 +141,6 @@ static void add_node(struct qv_qnn_reader *reader, const struct statement *state
     qv_scan_stop(scanner, statement->line);
 }
 
-/* Float32 holds every whole number up to 2^24. */
-static void narrow_to_whole_numbers(struct qv_node *input, struct qv_range range)
-{
-    range = qv_range_meet(qv_range_meet(range, input->range), (struct qv_range){-0x1p24, 0x1p24});
-    input->range = (struct qv_range){ceil(range.lower), floor(range.upper)};
-    input->integer = true;
-}
-
 static void read_input(struct qv_qnn_reader *reader, const struct qv_read_options *options)
 {
     struct qv_scanner *scanner = &reader->scanner;
@@ -172,7 +165,7 @@ static void read_input(struct qv_qnn_reader *reader, const struct qv_read_option
         qv_scan_fail_at(scanner, statement.line, "the input's range does not fit %s",
                         qv_type_name(port->type));
     if (options->integer_inputs && !node->integer)
-        narrow_to_whole_numbers(node, options->input_range);
+        qv_input_make_whole(node, options->input_range);
     node->size = qv_shape_size(&port->shape);
     add_node(reader, &statement);
 }
@@ -264,6 +257,28 @@ static void read_maximum(struct qv_qnn_reader *reader)
         &(struct qv_shape){2, {qv_window_cells(&pool->window), pool->window.channels}});
     while (read_node_attribute(&reader->scanner, &statement))
         ;
+    add_node(reader, &statement);
+}
+
+static void read_loop(struct qv_qnn_reader *reader)
+{
+    struct qv_scanner *scanner = &reader->scanner;
+    if (reader->version < QV_QNN_LOOP_VERSION)
+        qv_scan_fail(scanner, "a loop needs 'qnn %d' on the first line", QV_QNN_LOOP_VERSION);
+    struct statement statement = start_node(reader, QV_LOOP);
+    struct qv_node *node = &statement.node;
+    node->loop.source = qv_qnn_source(reader);
+    node->size = reader->graph->nodes[node->loop.source].size;
+    if (!qv_scan_accept(scanner, "relu"))
+        qv_scan_expected(scanner, "'relu', the one activation that a loop can have");
+    for (;;) {
+        if (qv_scan_once(scanner, "feedback", &statement.given, FEEDBACK))
+            node->loop.weight = qv_qnn_matrix(scanner, node->size, (double)node->size);
+        else if (!read_node_attribute(scanner, &statement))
+            break;
+    }
+    if (!(statement.given & FEEDBACK))
+        qv_scan_expected(scanner, "'feedback' and its rows of weights");
     add_node(reader, &statement);
 }
 
@@ -395,7 +410,7 @@ static void read_header(struct qv_qnn_reader *reader, const struct qv_read_optio
     struct qv_scanner *scanner = &reader->scanner;
     if (!qv_scan_accept(scanner, "qnn"))
         qv_scan_expected(scanner, "'qnn 1'");
-    int64_t version = qv_scan_whole(scanner, 1, INT32_MAX);
+    int64_t version = reader->version = qv_scan_whole(scanner, 1, INT32_MAX);
     if (version > QV_QNN_VERSION)
         qv_scan_fail(scanner,
                      "the file is .qnn version %lld and this qverify reads up to version %d; "
@@ -450,8 +465,10 @@ static void read_graph(struct qv_qnn_reader *reader, const struct qv_read_option
             read_map(reader);
         else if (qv_scan_accept(scanner, "max"))
             read_maximum(reader);
+        else if (qv_scan_accept(scanner, "loop"))
+            read_loop(reader);
         else
-            qv_scan_expected(scanner, "more of this node, or sum, map, max or output");
+            qv_scan_expected(scanner, "more of this node, or sum, map, max, loop or output");
     }
     if (qv_scan_ok(scanner))
         read_output(reader);

@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-enum { QV_QNN_VERSION = 1 };
+/* A file is written with the earliest version that can hold it. */
+enum { QV_QNN_LOOP_VERSION = 2, QV_QNN_VERSION = 2 };
 
 /* Whether the first word, after any comments, is "qnn". */
 bool qv_qnn_recognise(struct qv_bytes bytes);

@@ -8,6 +8,7 @@ struct qv_qnn_reader {
     struct qv_scanner scanner;
     struct qv_graph *graph;
     struct qv_qnn_labels labels;
+    int64_t version;
 };
 
 /* Reads the label of an earlier node. Gives the input after a failure. */
@@ -15,6 +16,9 @@ qv_id qv_qnn_source(struct qv_qnn_reader *reader);
 
 /* Reads from `image` to the window's last attribute. */
 struct qv_window qv_qnn_window(struct qv_scanner *scanner);
+
+/* Reads a row to a line, and gives the columns. */
+const double *qv_qnn_matrix(struct qv_scanner *scanner, size_t rows, double columns);
 
 /* These are false if the next word does not start one. `size` is that of the sum. */
 bool qv_qnn_term(struct qv_qnn_reader *reader, size_t size, struct qv_term *term);

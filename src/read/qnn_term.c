@@ -81,7 +81,7 @@ static void expect_no_row(struct qv_scanner *scanner, size_t rows)
         qv_scan_fail_at(scanner, scanner->line, "the weights go on after all %zu rows", rows);
 }
 
-static const double *read_matrix(struct qv_scanner *scanner, size_t rows, double columns)
+const double *qv_qnn_matrix(struct qv_scanner *scanner, size_t rows, double columns)
 {
     for (size_t row = 0; row < rows && qv_scan_ok(scanner); row++) {
         expect_row(scanner, row, rows);
@@ -123,7 +123,7 @@ static struct qv_term read_dense(struct qv_qnn_reader *reader, size_t size)
     size_t inputs = reader->graph->nodes[source].size;
     struct qv_term term = qv_term_dense(source, inputs, size, NULL);
     read_attributes(&reader->scanner, &term, true, false);
-    term.weight = read_matrix(&reader->scanner, size, (double)inputs);
+    term.weight = qv_qnn_matrix(&reader->scanner, size, (double)inputs);
     return term;
 }
 
@@ -160,7 +160,8 @@ static struct qv_term read_convolution(struct qv_qnn_reader *reader, size_t size
                      term.window.channels);
     term.filters = (uint32_t)(size / qv_window_cells(&term.window));
     uint32_t depth = term.window.channels / term.groups;
-    term.weight = read_matrix(scanner, term.filters, (double)qv_window_taps(&term.window) * depth);
+    term.weight =
+        qv_qnn_matrix(scanner, term.filters, (double)qv_window_taps(&term.window) * depth);
     return term;
 }
 

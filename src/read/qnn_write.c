@@ -156,6 +156,13 @@ static bool is_row_of_cells(const struct qv_term *term, size_t cells)
     return memcmp(&row, &term->window, sizeof row) == 0;
 }
 
+static void put_matrix(struct writer *writer, const double *columns, size_t rows, size_t width)
+{
+    for (size_t row = 0; row < rows; row++)
+        for (size_t k = 0; k < width; k++)
+            put_decimal(writer, k ? " " : "\n    ", columns[k * rows + row]);
+}
+
 static void put_term(struct writer *writer, const struct qv_term *term, size_t size)
 {
     if (term->row_start) {
@@ -175,10 +182,7 @@ static void put_term(struct writer *writer, const struct qv_term *term, size_t s
     if (term->groups != 1)
         put_decimal(writer, " groups ", term->groups);
     put_term_attributes(writer, term, true);
-    size_t width = qv_term_longest_row(term, size);
-    for (size_t filter = 0; filter < term->filters; filter++)
-        for (size_t k = 0; k < width; k++)
-            put_decimal(writer, k ? " " : "\n    ", term->weight[k * term->filters + filter]);
+    put_matrix(writer, term->weight, term->filters, qv_term_longest_row(term, size));
 }
 
 static void put_sum(struct writer *writer, const struct qv_node *node)
@@ -258,7 +262,8 @@ static void put_node(struct writer *writer, const struct qv_graph *graph, qv_id 
     static const char *const words[] = {[QV_INPUT] = "\n\ninput",
                                         [QV_AFFINE] = "\n\nsum",
                                         [QV_MAP] = "\n\nmap",
-                                        [QV_MAX] = "\n\nmax"};
+                                        [QV_MAX] = "\n\nmax",
+                                        [QV_LOOP] = "\n\nloop"};
     const struct qv_node *node = &graph->nodes[id];
     choose_label(writer, node, id);
     put_label(writer, words[node->kind], id);
@@ -270,7 +275,13 @@ static void put_node(struct writer *writer, const struct qv_graph *graph, qv_id 
         put_label(writer, "", qv_node_source(node, 0));
     if (node->kind == QV_MAX)
         put_window(writer, &node->pool.window);
+    if (node->kind == QV_LOOP)
+        put(writer, " relu");
     put_node_attributes(writer, node, id);
+    if (node->kind == QV_LOOP) {
+        put(writer, "\n  feedback");
+        put_matrix(writer, node->loop.weight, node->size, node->size);
+    }
     if (node->kind == QV_AFFINE)
         put_sum(writer, node);
     for (size_t k = 0; node->kind == QV_MAP && k < node->map.period; k++) {
@@ -315,7 +326,8 @@ static void put_rows(struct writer *writer, const char *word, const struct qv_ar
 static void put_model(struct writer *writer, const struct qv_model *model)
 {
     const struct qv_graph *graph = model->graph;
-    fprintf(writer->stream, "qnn %d\nruntime %s", QV_QNN_VERSION, qv_runtime_name(graph->runtime));
+    fprintf(writer->stream, "qnn %d\nruntime %s", graph->loops ? QV_QNN_LOOP_VERSION : 1,
+            qv_runtime_name(graph->runtime));
     for (size_t k = 0; k < model->note_count; k++) {
         put(writer, "\nnote");
         put_text(writer, model->notes[k]);

@@ -22,6 +22,10 @@ bool qv_csv_labels(struct qv_bytes text, const char *choice, size_t count, const
 bool qv_npz_labels(struct qv_bytes bytes, const char *choice, struct qv_array *array,
                    struct qv_error *error);
 
+/* Reads the arrays of a model by their names. The caller releases them even on failure. */
+bool qv_npz_arrays(struct qv_bytes bytes, const char *const *names, size_t count,
+                   struct qv_array *arrays, struct qv_error *error);
+
 bool qv_npz_recognise(struct qv_bytes bytes);
 
 /* Gives values the shape that struct qv_samples promises. A second call changes nothing. */

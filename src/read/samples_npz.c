@@ -86,9 +86,15 @@ static bool open_archive(struct qv_bytes bytes, struct archive *archive, struct 
         snprintf(member->name, sizeof member->name, "%.*s", (int)length - 4, name);
         find_role(member, entries == 2);
     }
-    return archive->count ||
-           qv_fail(error, "a zip archive without .npy arrays; unpack it, or save a spreadsheet "
-                          "as CSV or a tensor as .npy");
+    return true;
+}
+
+static bool open_samples(struct qv_bytes bytes, struct archive *archive, struct qv_error *error)
+{
+    return open_archive(bytes, archive, error) &&
+           (archive->count ||
+            qv_fail(error, "a zip archive without .npy arrays; unpack it, or save a spreadsheet "
+                           "as CSV or a tensor as .npy"));
 }
 
 static bool unpack(const struct archive *archive, const struct member *member,
@@ -195,7 +201,7 @@ bool qv_npz_samples(struct qv_bytes bytes, const char *choice, size_t sample_siz
 {
     struct archive archive = {0};
     const struct member *member =
-        open_archive(bytes, &archive, error) ? choose(&archive, choice, SAMPLES, error) : NULL;
+        open_samples(bytes, &archive, error) ? choose(&archive, choice, SAMPLES, error) : NULL;
     bool read = member && read_member(&archive, member, &samples->values, error) &&
                 (qv_samples_fit(&samples->values, sample_size, error) ||
                  qv_fail_in(error, "array %s", member->name)) &&
@@ -209,8 +215,38 @@ bool qv_npz_labels(struct qv_bytes bytes, const char *choice, struct qv_array *a
 {
     struct archive archive = {0};
     const struct member *member =
-        open_archive(bytes, &archive, error) ? choose(&archive, choice, LABELS, error) : NULL;
+        open_samples(bytes, &archive, error) ? choose(&archive, choice, LABELS, error) : NULL;
     bool read = member && read_member(&archive, member, array, error);
+    zip_discard(archive.zip);
+    return read;
+}
+
+static const struct member *named(const struct archive *archive, const char *name,
+                                  struct qv_error *error)
+{
+    for (size_t k = 0; k < archive->count; k++)
+        if (strcmp(archive->members[k].name, name) == 0)
+            return &archive->members[k];
+    if (archive->count)
+        qv_fail(error,
+                "has no array named %s. An equilibrium model needs W, U, bias_u, C and bias_c; "
+                "samples go after --inputs",
+                name);
+    else
+        qv_fail(error, "not a model that can be read, but a zip archive, as Keras and PyTorch "
+                       "save; convert it to .tflite or .onnx");
+    return NULL;
+}
+
+bool qv_npz_arrays(struct qv_bytes bytes, const char *const *names, size_t count,
+                   struct qv_array *arrays, struct qv_error *error)
+{
+    struct archive archive = {0};
+    bool read = open_archive(bytes, &archive, error);
+    for (size_t k = 0; read && k < count; k++) {
+        const struct member *member = named(&archive, names[k], error);
+        read = member && read_member(&archive, member, &arrays[k], error);
+    }
     zip_discard(archive.zip);
     return read;
 }

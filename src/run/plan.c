@@ -197,7 +197,7 @@ static struct qv_tensor *plan_node(struct qv_plan *plan, qv_id id, double **valu
     size_t before = plan->step_count;
     struct qv_tensor *tensor = NULL;
     if (node->integer ? qv_range_magnitude(node->range) <= INT32_MAX
-                      : qv_graph_float32(plan->graph))
+                      : qv_graph_float32(plan->graph) && node->kind != QV_LOOP)
         tensor = node->kind == QV_AFFINE ? qv_plan_affine(plan, id)
                  : node->kind == QV_MAP  ? qv_plan_map(plan, id)
                                          : qv_plan_pool(plan, id);

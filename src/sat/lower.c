@@ -416,6 +416,8 @@ bool qv_circuit_build(struct qv_circuit *circuit, struct qv_query *query)
         qv_arena_copy(&circuit->arena, query->best, graph->nodes[0].size, sizeof(double));
     if (qv_arena_failed(&circuit->arena))
         qv_former_refuse(former, "out of memory");
+    if (graph->loops)
+        qv_former_refuse(former, "a fixed point has no SAT encoding; give --iterations and --bits");
     if (graph->count > QV_CIRCUIT_MOST_NODES)
         qv_former_refuse(former, "too large for a SAT encoding: the graph has over 512 nodes");
     lowering.nodes = qv_former_take(former, graph->count, sizeof *lowering.nodes);

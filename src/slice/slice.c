@@ -312,7 +312,7 @@ static bool lower_targets(struct layout *layout, struct qv_query *query)
 
 struct qv_slice *qv_slice_new(struct qv_query *query)
 {
-    struct qv_slice *slice = calloc(1, sizeof *slice);
+    struct qv_slice *slice = query->graph->loops ? NULL : calloc(1, sizeof *slice);
     if (!slice)
         return NULL;
     slice->arena.limit = MOST_SLICE_BYTES;

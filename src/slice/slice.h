@@ -85,7 +85,7 @@ struct qv_slice {
     struct qv_target *targets;
 };
 
-/* NULL if the slice would be too large. The query must outlive it. */
+/* NULL if the slice would be too large, or the graph has a loop. The query must outlive it. */
 struct qv_slice *qv_slice_new(struct qv_query *query);
 void qv_slice_free(struct qv_slice *slice);
 

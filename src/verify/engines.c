@@ -73,6 +73,15 @@ bool qv_lineup_parse(const char *text, struct qv_lineup *lineup, struct qv_error
     }
 }
 
+static bool follows_loops(const struct qv_engine *engine)
+{
+    static const char *const names[] = {"interval", "attack", "enumerate"};
+    for (size_t k = 0; k < QV_COUNT(names); k++)
+        if (strcmp(engine->name, names[k]) == 0)
+            return true;
+    return false;
+}
+
 static bool over(const struct qv_turns *turns)
 {
     return qv_query_verdict(turns->query) != QV_UNKNOWN || qv_now() >= turns->deadline;
@@ -102,6 +111,8 @@ bool qv_turns_take(struct qv_turns *turns, const struct qv_engine *engine, doubl
     if (over(turns))
         return true;
     *turns->engine = engine->name;
+    if (!follows_loops(engine) && qv_query_declines_loops(query))
+        return false;
     query->deadline = qv_min(deadline, turns->deadline);
     query->threads = qv_query_threads(query);
     if (engine->trust < turns->trust)

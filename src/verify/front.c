@@ -66,6 +66,8 @@ static bool bypass_stairs(struct qv_graph *graph)
             node->map.source = 0;
         if (node->kind == QV_MAX && node->pool.source == 1)
             node->pool.source = 0;
+        if (node->kind == QV_LOOP && node->loop.source == 1)
+            node->loop.source = 0;
         if (node->kind != QV_AFFINE)
             continue;
         size_t count = node->affine.term_count;

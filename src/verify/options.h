@@ -44,6 +44,10 @@ enum qv_option_kind {
       NULL, "whose arithmetic; the default depends on the model's format")                         \
     X(bits, MODEL, TEXT, "N[,N...]", NULL, "the network as deployed at N bits; f keeps a layer")   \
     X(calibrate, MODEL, FILE, "F", NULL, "samples that give float layers their ranges for --bits") \
+    X(iterations, MODEL, WHOLE, "N", NULL, "an equilibrium model as deployed: N solver steps")     \
+    X(splitting, MODEL, CHOICE, "forward-backward|peaceman-rachford", NULL,                        \
+      "the solver of --iterations; forward-backward by default")                                   \
+    X(step_size, MODEL, TEXT, "A", NULL, "that solver's step; inspect shows the default")          \
     X(inputs, SAMPLES, FILE, "F", NULL, "samples: .npy, .npz, IDX, CSV, PNG or a folder")          \
     X(labels, SAMPLES, FILE, "F", NULL, "true classes; otherwise the model's own predictions")     \
     X(select, SAMPLES, TEXT, "S", NULL, "rows, such as 0:100 (end excluded) or 3,7,20:30")         \

@@ -140,7 +140,7 @@ bool qv_accuracy_measure(const struct qv_plan *plan, struct qv_accuracy *accurac
 {
     const struct qv_profile *profile = &plan->subject.profiles[0];
     *accuracy = (struct qv_accuracy){0};
-    if (!profile->requantised || !plan->row_count || qv_plan_output_size(plan) < 2)
+    if (profile->graph == profile->model.graph || !plan->row_count || qv_plan_output_size(plan) < 2)
         return true;
     struct qv_outputs before = {0};
     struct qv_outputs after = {0};

@@ -141,7 +141,9 @@ json_t *qv_record_run(const struct qv_plan *plan, const char *command,
                                "runtime", qv_subject_runtime(&plan->subject));
     record = with(record, "options", options_of(plan));
     record = with(record, "network",
-                  json_string(plan->subject.profiles[0].requantised ? "requantised" : "file"));
+                  json_string(plan->subject.profiles[0].requantised ? "requantised"
+                              : plan->subject.profiles[0].unrolled  ? "unrolled"
+                                                                    : "file"));
     record = with(record, "accuracy", accuracy_of(plan, accuracy));
     record = with(record, "radii", radii_of(&plan->units));
     record = with(record, "range", range_of(&plan->units));

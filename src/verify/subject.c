@@ -3,6 +3,7 @@
 #include "ir/hoist.h"
 #include "ir/requantise.h"
 #include "ir/same.h"
+#include "verify/iterations.h"
 
 #include <string.h>
 
@@ -49,11 +50,14 @@ bool qv_subject_read(struct qv_subject *subject, const struct qv_source *source,
     return true;
 }
 
-static bool requantise(struct qv_profile *profile, const char *text, struct qv_error *error)
+static bool requantise(struct qv_profile *profile, const struct qv_unrolled *unrolled,
+                       const char *text, struct qv_error *error)
 {
     struct qv_bits bits;
     if (!qv_bits_parse(text, &bits, error) ||
-        !qv_requantise(profile->graph, &bits, &profile->requantised, error))
+        !(unrolled->graph ? qv_unrolled_requantise(profile->model.graph, unrolled, &bits,
+                                                   &profile->requantised, error)
+                          : qv_requantise(profile->graph, &bits, &profile->requantised, error)))
         return false;
     if (profile->requantised)
         profile->graph = profile->requantised;
@@ -65,9 +69,14 @@ bool qv_subject_deploy(struct qv_subject *subject, const struct qv_options *opti
 {
     for (size_t k = 0; k < subject->count; k++) {
         struct qv_profile *profile = &subject->profiles[k];
-        if (count && !qv_calibrate(profile->model.graph, calibration, count, error))
+        struct qv_unrolled unrolled = {0};
+        bool made = qv_iterations_apply(profile, options, &unrolled, error);
+        if (made && count &&
+            !qv_calibrate(unrolled.graph ? unrolled.graph : profile->model.graph, calibration,
+                          count, error))
             return qv_fail_in(error, "--calibrate");
-        if (options->bits.text && !requantise(profile, options->bits.text, error))
+        if (!made ||
+            (options->bits.text && !requantise(profile, &unrolled, options->bits.text, error)))
             return false;
         if (options->integer_inputs.text && !profile->graph->nodes[0].integer)
             return qv_fail_internal(error, "the model was not read for whole inputs");
@@ -86,6 +95,7 @@ void qv_subject_release(struct qv_subject *subject)
         qv_front_release(&profile->front);
         qv_graph_free(profile->hoisted);
         qv_graph_free(profile->requantised);
+        qv_graph_free(profile->unrolled);
         qv_model_release(&profile->model);
     }
     *subject = (struct qv_subject){0};

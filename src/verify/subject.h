@@ -23,7 +23,8 @@ static inline bool qv_source_read(struct qv_source *source, const char *path,
 /* The network under one runtime's arithmetic. */
 struct qv_profile {
     struct qv_model model;
-    struct qv_graph *requantised; /* NULL if the file itself is checked */
+    struct qv_graph *unrolled;    /* under --iterations, and otherwise NULL */
+    struct qv_graph *requantised; /* NULL unless --bits changes something */
     const struct qv_graph *graph; /* whichever is checked */
     struct qv_graph *hoisted;     /* the same function as engines like it better, or NULL */
     struct qv_front front;
@@ -43,7 +44,7 @@ bool qv_subject_read(struct qv_subject *subject, const struct qv_source *source,
                      const struct qv_options *options, struct qv_range whole_range,
                      struct qv_error *error);
 
-/* Applies --bits, after calibration on `count` inputs if there are any. */
+/* Applies --iterations, and --bits after calibration on `count` inputs if there are any. */
 bool qv_subject_deploy(struct qv_subject *subject, const struct qv_options *options,
                        const double *calibration, size_t count, struct qv_error *error);
 

@@ -200,8 +200,8 @@ Test(qnn, every_truncation_is_refused)
 Test(qnn, faults_name_their_line_and_cause)
 {
     static const char *const cases[][2] = {
-        {"qnn 2\nloop",
-         "line 1: the file is .qnn version 2 and this qverify reads up to version 1"},
+        {"qnn 3\nloop",
+         "line 1: the file is .qnn version 3 and this qverify reads up to version 2"},
         {"qnn 1\r\nruntime xnnpack\r\n", "line 2: expected one of tflite-micro, tflite-reference"},
         {"qnn 1\ninput x int8\nend", "line 3: expected the input's 'shape'"},
         {"qnn 1\ninput x int8 shape 2 range 0 255\n",

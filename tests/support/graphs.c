@@ -95,6 +95,8 @@ static bool same_node(const struct qv_node *a, const struct qv_node *b)
         return same;
     if (a->kind == QV_AFFINE)
         return same_sum(&a->affine, &b->affine, a->size);
+    if (a->kind == QV_LOOP)
+        return SAME(loop.source) && SAME_ARRAY(loop.weight, a->size * a->size);
     if (a->kind == QV_MAX)
         return SAME(pool.source) && SAME(pool.window);
     same = SAME(map.source) && SAME(map.period);
