@@ -49,7 +49,7 @@ tests_unit_SOURCES =
 tests_unit_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tests $(CRITERION_CFLAGS) \
 	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"'
 tests_unit_CFLAGS = $(AM_CFLAGS) -Wno-missing-prototypes
-tests_unit_LDADD = libcore.la $(CBC_PROGRAM_LIBS) $(CRITERION_LIBS)
+tests_unit_LDADD = libdifferential.la libcore.la $(CBC_PROGRAM_LIBS) $(CRITERION_LIBS)
 
 include src/base/files.am
 include src/ir/files.am
@@ -66,3 +66,4 @@ include src/branch/files.am
 include src/verify/files.am
 include src/cli/files.am
 include tests/files.am
+include tests/differential/files.am
