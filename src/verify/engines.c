@@ -6,6 +6,7 @@
 #include "bound/deeppoly.h"
 #include "branch/branch.h"
 #include "mip/mip.h"
+#include "refine/refine.h"
 #include "sat/sat.h"
 
 #include <stdio.h>
@@ -17,6 +18,7 @@ static const struct qv_engine engines[] = {
     {"attack", qv_attack_run, 1, QV_TRUST_SOUND, "gradient and local search for a counterexample"},
     {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
     {"branch", qv_branch_run, 4, QV_TRUST_SOUND, "the native branch and bound"},
+    {"refine", qv_refine_run, 4, QV_TRUST_SOUND, "a search per hidden range, in turns with branch"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
     {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
     {"learn", qv_learn_run, 1, QV_TRUST_SOUND, "clause learning that counts sums natively"},

@@ -4,6 +4,7 @@
 #include "attack/attack.h"
 #include "attack/enumerate.h"
 #include "base/clock.h"
+#include "refine/refine.h"
 #include "sat/sat.h"
 
 /* Above this many multiplications in one evaluation, DeepPoly costs more than a whole attack. */
@@ -81,8 +82,8 @@ void qv_portfolio_run(struct qv_turns *turns)
         (take_named(turns, "branch", enumeration / left / 2) || take_named(turns, "enumerate", 1)))
         return;
     /* The others only get a turn if the search gives up early. */
-    if (take_named(turns, "branch", 1) || take_named(turns, "enumerate", 1) ||
-        qv_query_done(turns->query))
+    if (take_named(turns, qv_refine_suits(turns->query) ? "refine" : "branch", 1) ||
+        take_named(turns, "enumerate", 1) || qv_query_done(turns->query))
         return;
     if (!take_named(turns, "mip", 0.5))
         take(turns, &persist, 1);

@@ -247,6 +247,15 @@ static qv_id add_mixed(struct maker *maker)
     return add_rescale(maker, node, 3, -128, 127, 0, 12);
 }
 
+static qv_id add_deep(struct maker *maker)
+{
+    qv_id node = 0;
+    for (int layer = 0; layer < 5; layer++)
+        node = add_clip(maker, add_dense(maker, node, (size_t)between(maker, 6, 20), 40, false),
+                        INFINITY);
+    return add_dense(maker, node, 3, 40, false);
+}
+
 static qv_id add_layers(struct maker *maker, enum family family)
 {
     switch (family) {
@@ -261,6 +270,8 @@ static qv_id add_layers(struct maker *maker, enum family family)
         return add_convolutional(maker);
     case FAMILY_TABLES:
         return add_tables(maker);
+    case FAMILY_DEEP:
+        return add_deep(maker);
     default:
         return add_mixed(maker);
     }

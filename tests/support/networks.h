@@ -12,7 +12,8 @@ enum family {
     FAMILY_TABLES,  /* lookup tables that are not monotone, sparse terms, integer ReLU */
     FAMILY_SOFTMAX, /* int8 with a softmax that merges close logits */
     FAMILY_MIXED,   /* float and integer layers on integer inputs */
-    FAMILY_COUNT
+    FAMILY_COUNT,
+    FAMILY_DEEP /* five layers of float ReLUs; too slow for some engines, so not counted */
 };
 
 enum { MOST_INPUTS = 16 };

@@ -1,0 +1,284 @@
+#include "refine/forest.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_BYTES ((size_t)256 << 20)
+
+/* A child goes on from its parent's multipliers, and more nodes gain more than more steps. */
+enum { ROOT_STEPS = 8, SUM_STEPS = 1, GOAL_STEPS = 3 };
+
+enum { MOST_THREADS = 64 };
+
+/* Threads are not worth starting for fewer multiplications each. */
+#define THREAD_WORK 2e7
+
+struct qv_leaf {
+    double bound;
+    float scale;
+    size_t next, count;
+    struct qv_memo memos[];
+};
+
+struct forest {
+    const struct qv_terrain *terrain;
+    struct qv_tree *trees;
+    size_t count;
+    float *worth;
+
+    pthread_mutex_t lock; /* guards the trees and all that follows */
+    pthread_cond_t changed;
+    size_t planted;           /* trees whose roots were handed out */
+    struct qv_tree **growing; /* those of them that may go on */
+    size_t growing_count;
+    size_t busy; /* threads */
+    size_t bytes;
+};
+
+struct forester {
+    struct forest *forest;
+    pthread_t thread;
+    struct qv_batch batch;
+    struct qv_tree *trees[QV_WIDTH];
+    struct qv_leaf *parents[QV_WIDTH], *children[QV_WIDTH];
+};
+
+#define STEP(forester, name) QV_KERNEL_FOR((forester)->forest->terrain->slice->simd, name)
+
+static size_t bytes_of(size_t memos)
+{
+    return sizeof(struct qv_leaf) + memos * sizeof(struct qv_memo);
+}
+
+static void discard(struct forest *forest, struct qv_leaf *leaf)
+{
+    forest->bytes -= bytes_of(leaf->count);
+    free(leaf);
+}
+
+static bool push(struct qv_tree *tree, struct qv_leaf *leaf)
+{
+    size_t at = tree->leaf_count;
+    if ((at & (at + 1)) == 0) {
+        struct qv_leaf **more = realloc(tree->leaves, (2 * at + 1) * sizeof(struct qv_leaf *));
+        if (!more)
+            return false;
+        tree->leaves = more;
+    }
+    for (; at && leaf->bound < tree->leaves[(at - 1) / 2]->bound; at = (at - 1) / 2)
+        tree->leaves[at] = tree->leaves[(at - 1) / 2];
+    tree->leaves[at] = leaf;
+    tree->leaf_count++;
+    return true;
+}
+
+static struct qv_leaf *pop(struct qv_tree *tree)
+{
+    struct qv_leaf **heap = tree->leaves;
+    struct qv_leaf *top = heap[0];
+    struct qv_leaf *moved = heap[--tree->leaf_count];
+    size_t at = 0;
+    for (size_t child = 1; child < tree->leaf_count; at = child, child = 2 * at + 1) {
+        child += child + 1 < tree->leaf_count && heap[child + 1]->bound < heap[child]->bound;
+        if (moved->bound <= heap[child]->bound)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moved;
+    return top;
+}
+
+/* While a tree grows, its bound is the least of the leaves that were not kept. */
+static bool can_grow(const struct forest *forest, const struct qv_tree *tree)
+{
+    return tree->leaf_count && tree->nodes + 2 <= tree->budget &&
+           tree->leaves[0]->bound < tree->bound && forest->bytes < MOST_BYTES;
+}
+
+static void fell(struct forest *forest, struct qv_tree *tree)
+{
+    for (size_t k = 0; k < tree->leaf_count; k++) {
+        tree->bound = qv_min(tree->bound, tree->leaves[k]->bound);
+        discard(forest, tree->leaves[k]);
+    }
+    free(tree->leaves);
+    tree->leaves = NULL;
+    tree->leaf_count = 0;
+}
+
+static void add_lane(struct forester *forester, struct qv_tree *tree, struct qv_leaf *parent,
+                     float arm)
+{
+    size_t lane = forester->batch.count++;
+    forester->trees[lane] = tree;
+    forester->parents[lane] = parent;
+    forester->batch.lanes[lane] = parent ? (struct qv_lane){&tree->objective,
+                                                            parent->memos,
+                                                            parent->count,
+                                                            parent->next,
+                                                            arm,
+                                                            parent->scale,
+                                                            0,
+                                                            0,
+                                                            0}
+                                         : (struct qv_lane){.objective = &tree->objective};
+    tree->nodes++;
+    tree->busy++;
+}
+
+/* Roots need more steps, so they go in batches of their own. Otherwise each of the oldest trees
+ * gives one leaf, and more where there are too few trees. */
+static void fill(struct forester *forester)
+{
+    struct forest *forest = forester->forest;
+    struct qv_batch *batch = &forester->batch;
+    size_t kept = 0;
+    size_t ready = 0;
+    for (size_t k = 0; k < forest->growing_count; k++) {
+        struct qv_tree *tree = forest->growing[k];
+        ready += !tree->busy && can_grow(forest, tree);
+        if (tree->busy || can_grow(forest, tree))
+            forest->growing[kept++] = tree;
+        else
+            fell(forest, tree);
+    }
+    forest->growing_count = kept;
+    batch->count = 0;
+    if (2 * ready < batch->width && forest->planted < forest->count) {
+        while (batch->count < batch->width && forest->planted < forest->count) {
+            struct qv_tree *tree = &forest->trees[forest->planted++];
+            forest->growing[forest->growing_count++] = tree;
+            tree->bound = INFINITY;
+            add_lane(forester, tree, NULL, 0);
+        }
+        return;
+    }
+    while (batch->count < batch->width) {
+        struct qv_tree *idlest = NULL;
+        for (struct qv_tree **tree = forest->growing; tree < forest->growing + kept; tree++)
+            if ((!idlest || (*tree)->busy < idlest->busy) && can_grow(forest, *tree))
+                idlest = *tree;
+        if (!idlest)
+            return;
+        struct qv_leaf *leaf = pop(idlest);
+        add_lane(forester, idlest, leaf, -1);
+        add_lane(forester, idlest, leaf, 1);
+    }
+}
+
+static void solve(struct forester *forester)
+{
+    struct qv_batch *batch = &forester->batch;
+    int steps = batch->lanes->objective->sign != 0 ? SUM_STEPS : GOAL_STEPS;
+    STEP(forester, qv_batch_solve)(batch, forester->parents[0] ? steps : ROOT_STEPS);
+    for (size_t k = 0; k < batch->count; k++) {
+        struct qv_lane *lane = &batch->lanes[k];
+        const struct qv_tree *tree = forester->trees[k];
+        if (forester->parents[k])
+            lane->bound = qv_max(lane->bound, forester->parents[k]->bound);
+        bool open = lane->next && lane->bound <= tree->enough && tree->budget > 2;
+        struct qv_leaf *leaf = open ? malloc(bytes_of(batch->bent_count)) : NULL;
+        if (leaf) {
+            *leaf = (struct qv_leaf){lane->bound, lane->scale, lane->next, 0};
+            leaf->count = STEP(forester, qv_batch_memos)(batch, k, leaf->memos);
+            struct qv_leaf *smaller = realloc(leaf, bytes_of(leaf->count));
+            leaf = smaller ? smaller : leaf;
+        }
+        forester->children[k] = leaf;
+    }
+}
+
+static void harvest(struct forester *forester)
+{
+    struct forest *forest = forester->forest;
+    const struct qv_batch *batch = &forester->batch;
+    float weights[QV_WIDTH];
+    for (size_t k = 0; k < batch->count; k++) {
+        struct qv_tree *tree = forester->trees[k];
+        struct qv_leaf *leaf = forester->children[k];
+        tree->busy--;
+        weights[k] = tree->weight;
+        if (!forester->parents[k])
+            tree->loss = batch->lanes[k].loss;
+        else if (batch->lanes[k].arm > 0)
+            discard(forest, forester->parents[k]);
+        if (leaf && push(tree, leaf)) {
+            forest->bytes += bytes_of(leaf->count);
+        } else {
+            tree->bound = qv_min(tree->bound, batch->lanes[k].bound);
+            free(leaf);
+        }
+    }
+    if (forest->worth && !forester->parents[0])
+        STEP(forester, qv_batch_blame)(batch, weights, forest->worth);
+}
+
+static void *work(void *argument)
+{
+    struct forester *forester = argument;
+    struct forest *forest = forester->forest;
+    pthread_mutex_lock(&forest->lock);
+    while (!qv_query_expired(forest->terrain->slice->query)) {
+        fill(forester);
+        if (!forester->batch.count && !forest->busy)
+            break;
+        if (!forester->batch.count) {
+            pthread_cond_wait(&forest->changed, &forest->lock);
+            continue;
+        }
+        forest->busy++;
+        pthread_mutex_unlock(&forest->lock);
+        solve(forester);
+        pthread_mutex_lock(&forest->lock);
+        harvest(forester);
+        forest->busy--;
+        pthread_cond_broadcast(&forest->changed);
+    }
+    pthread_mutex_unlock(&forest->lock);
+    return NULL;
+}
+
+static size_t threads_for(const struct forest *forest)
+{
+    const struct qv_slice *slice = forest->terrain->slice;
+    double nodes = 0;
+    for (size_t t = 0; t < forest->count; t++)
+        nodes += (double)forest->trees[t].budget;
+    double weights = (double)slice->forward.start[slice->count / QV_WIDTH] * QV_WIDTH;
+    return (size_t)qv_clamp(qv_min(nodes * weights / THREAD_WORK, qv_query_threads(slice->query)),
+                            1, MOST_THREADS);
+}
+
+bool qv_forest_grow(const struct qv_terrain *terrain, struct qv_tree *trees, size_t count,
+                    float *worth)
+{
+    struct forest forest = {
+        terrain, trees, count, NULL, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0,
+        NULL,    0,     0,     0};
+    forest.worth = worth;
+    for (size_t t = 0; t < count; t++)
+        trees[t].bound = -INFINITY;
+    size_t wanted = threads_for(&forest);
+    struct forester *foresters = calloc(wanted, sizeof *foresters);
+    forest.growing = calloc(count + 1, sizeof(struct qv_tree *));
+    size_t hired = 0;
+    for (; foresters && forest.growing && hired < wanted; hired++) {
+        struct forester *forester = &foresters[hired];
+        forester->forest = &forest;
+        if (!STEP(forester, qv_batch_init)(&forester->batch, terrain) ||
+            (hired && pthread_create(&forester->thread, NULL, work, forester) != 0))
+            break;
+    }
+    if (hired)
+        work(&foresters[0]);
+    for (size_t k = 1; k < hired; k++)
+        pthread_join(foresters[k].thread, NULL);
+    for (size_t k = 0; k < forest.growing_count; k++)
+        fell(&forest, forest.growing[k]);
+    for (size_t k = 0; foresters && k < wanted; k++)
+        qv_arena_release(&foresters[k].batch.arena);
+    free(foresters);
+    free(forest.growing);
+    return hired > 0;
+}

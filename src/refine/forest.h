@@ -1,0 +1,28 @@
+/* Trees of splits, one for each of several bounds, that grow side by side in a batch's lanes. */
+#ifndef QV_REFINE_FOREST_H
+#define QV_REFINE_FOREST_H
+
+#include "refine/batch.h"
+
+struct qv_tree {
+    struct qv_objective objective;
+    double enough;   /* a bound above this is not worth improving */
+    uint64_t budget; /* nodes */
+    float weight;    /* see qv_forest_blame */
+
+    /* Results. */
+    double bound; /* proved for the whole region */
+    float loss;   /* of the root; see struct qv_lane */
+    uint64_t nodes;
+
+    struct qv_leaf **leaves; /* open, as a heap with the least bound first */
+    size_t leaf_count, busy; /* `busy` lanes work on it */
+};
+
+/* Grows each tree at its worst leaf until its budget is spent, it has enough, or the query expires.
+ * The objectives must all be weights, or sums of one stage. Where `worth` is not NULL, each root
+ * adds its blame there. False if memory runs out. */
+bool qv_forest_grow(const struct qv_terrain *terrain, struct qv_tree *trees, size_t count,
+                    float *worth);
+
+#endif

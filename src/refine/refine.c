@@ -1,0 +1,84 @@
+/* Passes that grow fourfold, in turns with the search on the ranges that they leave. */
+#include "refine/refine.h"
+
+#include "base/clock.h"
+#include "bound/deeppoly.h"
+#include "branch/branch.h"
+#include "refine/pass.h"
+
+enum { FIRST_NODES = 4000, GROWTH = 4 };
+
+/* With fewer layers, or no more inputs, the search does better alone. With just so many layers it
+ * starts, for some seconds per multiplication in the network. */
+enum { FEWEST_LAYERS = 3, MOST_SPLIT_INPUTS = 32 };
+#define HEAD_START 2e-7
+
+/* A pass pays if it closes this share of the gap. The search then gets a short turn, and otherwise
+ * a long one, relative to the pass. */
+#define WORTHWHILE 0.12
+#define SHORT_TURN 0.15
+#define LONG_TURN 8
+
+static bool over(const struct qv_query *query)
+{
+    return qv_query_done(query) || qv_query_expired(query);
+}
+
+/* False if the search stopped early, as it can do no more. */
+static bool search_for(struct qv_query *query, double seconds)
+{
+    double deadline = query->deadline;
+    query->deadline = qv_min(qv_now() + seconds, deadline);
+    qv_branch_run(query);
+    bool cut_short = qv_query_expired(query);
+    query->deadline = deadline;
+    return cut_short;
+}
+
+static void take_turns(struct qv_query *query)
+{
+    double gap = qv_refine_pass(query, 0);
+    double nodes = FIRST_NODES;
+    while (!over(query)) {
+        double start = qv_now();
+        double before = gap;
+        gap = isnan(gap) ? gap : qv_refine_pass(query, nodes);
+        double seconds = qv_now() - start;
+        double turn = seconds * (gap < (1 - WORTHWHILE) * before ? SHORT_TURN : LONG_TURN);
+
+        /* The last pass is sized to end in time, and a smaller one would gain nothing. */
+        double growth = 0.85 * (query->deadline - qv_now() - turn) / seconds;
+        if (over(query) || !search_for(query, growth > 1 && !isnan(gap) ? turn : INFINITY))
+            return;
+        nodes *= growth > 3 * GROWTH ? GROWTH : growth;
+    }
+}
+
+/* The maps that something other than the output reads. */
+static size_t hidden_layers(const struct qv_graph *graph)
+{
+    size_t layers = 0;
+    for (qv_id id = 1; id < qv_graph_last(graph); id++)
+        layers += graph->nodes[id].kind == QV_MAP && graph->nodes[id + 1].kind != QV_MAP;
+    return layers;
+}
+
+void qv_refine_run(struct qv_query *query)
+{
+    if (qv_query_declines_loops(query))
+        return;
+    if (!query->narrowed)
+        qv_deeppoly_run(query);
+    bool shallow = hidden_layers(query->graph) <= FEWEST_LAYERS;
+    if (!over(query) && (!shallow || search_for(query, HEAD_START * query->graph->products)) &&
+        !over(query))
+        take_turns(query);
+}
+
+bool qv_refine_suits(const struct qv_query *query)
+{
+    size_t inputs = 0;
+    for (size_t i = 0; i < query->graph->nodes[0].size; i++)
+        inputs += query->ranges.lower[0][i] < query->ranges.upper[0][i];
+    return inputs > MOST_SPLIT_INPUTS && hidden_layers(query->graph) >= FEWEST_LAYERS;
+}
