@@ -39,7 +39,7 @@ lib_LTLIBRARIES = libqverify.la
 libqverify_la_SOURCES =
 nodist_EXTRA_libqverify_la_SOURCES = link_as_cxx.cpp
 libqverify_la_LIBADD = libcore.la $(CBC_LIBS)
-libqverify_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/include/qverify.map
+libqverify_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(srcdir)/include/qverify.map
 EXTRA_libqverify_la_DEPENDENCIES = include/qverify.map
 EXTRA_DIST += include/qverify.map
 
@@ -66,5 +66,6 @@ include src/branch/files.am
 include src/refine/files.am
 include src/verify/files.am
 include src/cli/files.am
+include docs/files.am
 include tests/files.am
 include tests/differential/files.am

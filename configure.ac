@@ -1,9 +1,9 @@
-AC_INIT([qverify], [0.1.0])
+AC_INIT([qverify], [0.2.0])
 AC_CONFIG_SRCDIR([include/qverify.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([foreign subdir-objects serial-tests -Wall])
+AM_INIT_AUTOMAKE([foreign subdir-objects serial-tests tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 : "${CFLAGS=-O3 -g}"
@@ -45,5 +45,5 @@ WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wvla"
 AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile qverify.pc:include/qverify.pc.in])
 AC_OUTPUT

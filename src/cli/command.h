@@ -12,6 +12,10 @@ enum qv_exit {
     QV_EXIT_INTERNAL,
 };
 
+#define QV_EXIT_HELP                                                    \
+    "0 all verified or done, 1 something falsified or misclassified,\n" \
+    "2 nothing falsified but something unknown, 3 bad input or usage, 4 internal error."
+
 enum { QV_MOST_OPERANDS = 2 };
 
 struct qv_invocation {
@@ -38,6 +42,15 @@ qv_command_function qv_command_verify, qv_command_radius, qv_command_run, qv_com
 
 /* With a command, that one's options; otherwise every command and option. */
 void qv_help_print(const struct qv_command *commands, size_t count, const struct qv_command *only);
+
+/* The same tables as a manual page, and as a script for the shell's tab completion. */
+void qv_manual_print(const struct qv_command *commands, size_t count);
+void qv_completion_print(const struct qv_command *commands, size_t count);
+
+/* An option's help with its default, from `initial` if that is not NULL. */
+enum { QV_HELP_SIZE = 512 };
+void qv_help_describe(const struct qv_options *initial, const struct qv_option_row *row,
+                      char help[QV_HELP_SIZE]);
 
 enum qv_exit qv_exit_of(const struct qv_tally *tally);
 

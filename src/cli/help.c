@@ -36,16 +36,22 @@ static void print_beside(int used, const char *text)
     }
 }
 
-static void print_option(const struct qv_options *initial, const struct qv_option_row *row)
+void qv_help_describe(const struct qv_options *initial, const struct qv_option_row *row,
+                      char help[QV_HELP_SIZE])
 {
-    char help[512];
     const struct qv_option *option = initial ? qv_option_of(initial, row) : NULL;
     if (option && option->text)
-        snprintf(help, sizeof help, "%s (default: %s)", row->help, option->text);
+        snprintf(help, QV_HELP_SIZE, "%s (default: %s)", row->help, option->text);
     else if (row->setting)
-        snprintf(help, sizeof help, "%s (default: %d)", row->help, row->preset);
+        snprintf(help, QV_HELP_SIZE, "%s (default: %d)", row->help, row->preset);
     else
-        snprintf(help, sizeof help, "%s", row->help);
+        snprintf(help, QV_HELP_SIZE, "%s", row->help);
+}
+
+static void print_option(const struct qv_options *initial, const struct qv_option_row *row)
+{
+    char help[QV_HELP_SIZE];
+    qv_help_describe(initial, row, help);
     print_beside(printf("  --%s %s", row->name, row->argument ? row->argument : ""), help);
 }
 
@@ -82,6 +88,5 @@ void qv_help_print(const struct qv_command *commands, size_t count, const struct
         for (size_t k = 0; k < qv_engine_count(); k++)
             print_beside(printf("  %s", qv_engine_at(k)->name), qv_engine_at(k)->help);
     }
-    puts("\nExit status: 0 all verified or done, 1 something falsified or misclassified,\n"
-         "2 nothing falsified but something unknown, 3 bad input or usage, 4 internal error.");
+    puts("\nExit status: " QV_EXIT_HELP);
 }

@@ -66,7 +66,7 @@ enum qv_exit qv_exit_of(const struct qv_tally *tally)
 struct parser {
     char **next;
     struct qv_invocation *call;
-    bool help, version;
+    bool help, version, manual, completion;
 };
 
 /* The last value wins, unless that would leave something that was asked for unchecked. */
@@ -132,6 +132,10 @@ static bool parse(struct parser *parser, struct qv_error *error)
             return parser->help = true;
         } else if (strcmp(word, "--version") == 0) {
             return parser->version = true;
+        } else if (strcmp(word, "--manual") == 0) {
+            return parser->manual = true;
+        } else if (strcmp(word, "--completion") == 0) {
+            return parser->completion = true;
         } else if (word[1] != '-') {
             return qv_fail(error, "there is no option %s; options start with --", word);
         } else if (!take_option(parser, word + 2, error)) {
@@ -178,6 +182,10 @@ int main(int count, char **words)
     if (call.options ? parse(&parser, &error) : qv_fail_memory(&error)) {
         if (parser.help)
             qv_help_print(commands, QV_COUNT(commands), call.command);
+        else if (parser.manual)
+            qv_manual_print(commands, QV_COUNT(commands));
+        else if (parser.completion)
+            qv_completion_print(commands, QV_COUNT(commands));
         else if (parser.version)
             printf("qverify %s\n", qverify_version());
         else
