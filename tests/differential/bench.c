@@ -1,7 +1,8 @@
 #include "differential/bench.h"
 
 #include "base/clock.h"
-#include "ir/evaluate.h"
+#include "bound/deeppoly.h"
+#include "differential/traps.h"
 #include "verify/decide.h"
 
 #include <stdio.h>
@@ -296,12 +297,37 @@ bool bench_ask(struct bench *bench, const char *engines, double seconds, enum qv
     return fault->fault == QV_FAULT_NONE;
 }
 
+bool bench_trap(struct bench *bench, double seconds, uint64_t *tried, struct qv_error *fault)
+{
+    struct truth *truth = &bench->truth;
+    if (truth->overflows)
+        return true;
+    struct qv_judgement judgement = truth_judge(truth, truth->worst);
+    double *const *values = rewritten_values(bench, truth->worst, judgement.margin);
+    struct qv_query *query = qv_decider_query(bench->decider, 0);
+    query->deadline = qv_now() + seconds;
+    if (!query->graph->loops && qv_random_below(&query->random, 2))
+        qv_deeppoly_narrow(query);
+    bool kept = (!judgement.broken || trap_branch(query, values, tried, fault)) &&
+                trap_cuts(query, values, tried, fault);
+    qv_query_free(query);
+    return kept;
+}
+
+bool bench_repeat(struct bench *bench, double seconds, enum qv_outcome *outcome,
+                  struct qv_error *fault)
+{
+    uint64_t tried = 0;
+    return bench_trap(bench, seconds, &tried, fault) &&
+           bench_ask(bench, NULL, seconds, outcome, fault);
+}
+
 bool bench_replay(const char *path, double seconds, enum qv_outcome *outcome,
                   struct qv_error *fault)
 {
     struct trial trial;
     struct bench *bench = trial_read(&trial, path, fault) ? bench_new(&trial, fault) : NULL;
-    bool right = bench && bench_ask(bench, NULL, seconds, outcome, fault);
+    bool right = bench && bench_repeat(bench, seconds, outcome, fault);
     bench_free(bench);
     trial_free(&trial);
     return right;

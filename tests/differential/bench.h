@@ -20,6 +20,13 @@ const struct truth *bench_truth(const struct bench *bench);
 bool bench_ask(struct bench *bench, const char *engines, double seconds, enum qv_outcome *outcome,
                struct qv_error *fault);
 
+/* Follows the worst input through the steps of the engines; see differential/traps.h. */
+bool bench_trap(struct bench *bench, double seconds, uint64_t *tried, struct qv_error *fault);
+
+/* Both, with the trial's own engines. */
+bool bench_repeat(struct bench *bench, double seconds, enum qv_outcome *outcome,
+                  struct qv_error *fault);
+
 /* The same for the trial in a file, which is a fault if it cannot be read. */
 bool bench_replay(const char *path, double seconds, enum qv_outcome *outcome,
                   struct qv_error *fault);

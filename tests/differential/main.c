@@ -45,8 +45,8 @@ struct score {
 /* Shared with the child. */
 struct campaign {
     struct score scores[MOST_CONTESTANTS];
-    uint64_t queries, trials, holding, refused, findings;
-    double seconds, preparation_seconds;
+    uint64_t queries, trials, holding, refused, findings, trapped;
+    double seconds, preparation_seconds, trap_seconds;
 
     /* What is being asked. */
     uint64_t seed;
@@ -101,6 +101,10 @@ static bool run_trial(struct campaign *campaign, const struct request *request,
     campaign->trials++;
     campaign->holding += !truth->broken;
     bool right = true;
+    if (campaign->trap_seconds <= campaign->preparation_seconds) {
+        right = bench_trap(bench, request->timeout, &campaign->trapped, &campaign->fault);
+        book(campaign, &campaign->trap_seconds, clock);
+    }
     enum qv_outcome outcome = QV_OUTCOME_UNKNOWN;
     for (size_t c = 0; right && c < contestant_count(); c++) {
         struct score *score = &campaign->scores[c];
@@ -137,7 +141,7 @@ static bool run_seeds(struct campaign *campaign, const struct request *request)
         int count = draw_trials(campaign->seed, trials);
         for (int k = 0; k < count; k++) {
             campaign->trial = k;
-            strcpy(campaign->engines, "auto");
+            strcpy(campaign->engines, "interval");
             if (!run_trial(campaign, request, &trials[k], &clock))
                 return false;
             trial_free(&trials[k]);
@@ -184,7 +188,7 @@ static bool fails_alike(const struct trial *trial, void *context)
         close(STDERR_FILENO);
         alarm(HANG_SECONDS);
         struct bench *bench = bench_new(trial, &refusal);
-        _exit(bench && !bench_ask(bench, NULL, hunt->timeout, &outcome, hunt->fault));
+        _exit(bench && !bench_repeat(bench, hunt->timeout, &outcome, hunt->fault));
     }
     bool alike = !await_child(child, hunt->fault) &&
                  strncmp(hunt->fault->message, hunt->kind, strlen(hunt->kind)) == 0;
@@ -237,6 +241,7 @@ static void print_scores(const struct campaign *campaign, const struct request *
            " hold; the front end refused %" PRIu64 " more.\n",
            campaign->queries, campaign->findings, campaign->seconds, request->from, campaign->seed,
            campaign->trials, campaign->holding, campaign->refused);
+    printf("%" PRIu64 " bounds, rows and cuts were tried on planted inputs.\n", campaign->trapped);
 }
 
 static int run_campaign(const struct request *request)

@@ -17,11 +17,13 @@ static uint64_t stride_of(const char *name)
     return strcmp(name, "mip") == 0 ? 4 : strcmp(name, "sat") == 0 ? 2 : 1;
 }
 
-static void ask_everyone(const struct trial *trial, uint64_t seed, size_t *decided)
+static void ask_everyone(const struct trial *trial, uint64_t seed, size_t *decided, uint64_t *tried)
 {
     struct qv_error fault = {0};
     struct bench *bench = bench_new(trial, &fault);
     cr_assert_not_null(bench, "seed %d: %s", (int)seed, fault.message);
+    if (!bench_trap(bench, QUERY_SECONDS, tried, &fault))
+        cr_assert_fail("seed %d: %s", (int)seed, fault.message);
     for (size_t c = 0; c < contestant_count(); c++) {
         char engines[ENGINES_BYTES];
         enum qv_outcome outcome;
@@ -38,16 +40,18 @@ static void ask_everyone(const struct trial *trial, uint64_t seed, size_t *decid
 Test(differential, no_engine_contradicts_enumeration)
 {
     size_t decided[MOST_CONTESTANTS] = {0};
+    uint64_t tried = 0;
     cr_assert_leq(contestant_count(), MOST_CONTESTANTS);
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct trial trials[TRIALS_OF_A_SEED];
         for (int k = draw_trials(seed, trials); k-- > 0;) {
-            ask_everyone(&trials[k], seed, decided);
+            ask_everyone(&trials[k], seed, decided, &tried);
             trial_free(&trials[k]);
         }
     }
     for (size_t c = 0; c < contestant_count(); c++)
         cr_expect_gt(decided[c], 0, "%s decides nothing", contestant_name(c));
+    cr_expect_gt(tried, 1000);
 }
 
 Test(differential, past_findings_stay_fixed)
