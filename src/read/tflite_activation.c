@@ -112,17 +112,60 @@ struct sigmoid {
     struct qv_rule rule; /* to 27 fractional bits */
 };
 
-/* TFLite fills a table from the float32 function. */
+/* TFLite fills a table from the float32 function. `call` is what its expf or tanhf gave. */
+static double float_entry(const struct sigmoid *sigmoid, float call)
+{
+    const struct tflite_tensor *result = sigmoid->op->outputs[0];
+    float y = sigmoid->tanh ? call : 1 / (1 + call);
+    struct qv_range range = qv_type_range(qv_tflite_type(result));
+    return qv_clamp((double)roundf(y * (1 / result->scale)) + result->zero, range.lower,
+                    range.upper);
+}
+
+/* C libraries differ in the last places of these functions, so an entry beside a rounding boundary
+ * may go either way. It is then this machine's entry, moved DOUBT towards the other one. */
+#define LIBRARY_ERROR (4 * FLT_EPSILON)
+#define DOUBT (31.0 / 64)
+#define DOUBT_BAND (1.0 / 16)
+
 static double float_sigmoid(const void *context, double stored)
 {
     const struct sigmoid *sigmoid = context;
     const struct tflite_tensor *input = sigmoid->op->inputs[0];
-    const struct tflite_tensor *result = sigmoid->op->outputs[0];
     float x = input->scale * (float)(stored - input->zero);
-    float y = sigmoid->tanh ? tanhf(x) : 1 / (1 + expf(-x));
+    double exact = sigmoid->tanh ? tanh((double)x) : exp(-(double)x);
+    double own = float_entry(sigmoid, sigmoid->tanh ? tanhf(x) : expf(-x));
+    for (int side = -1; side <= 1; side += 2) {
+        double other = float_entry(sigmoid, (float)(exact * (1 + side * (double)LIBRARY_ERROR)));
+        if (other != own)
+            return own + copysign(DOUBT, other - own);
+    }
+    return own;
+}
+
+/* Rounds the entries after a band, which takes only those in doubt across a boundary. */
+static bool apply_in_doubt(struct tflite_reader *reader, const struct tflite_op *op,
+                           struct qv_table *table)
+{
+    static const double one = 1;
+    const struct tflite_tensor *input = op->inputs[0];
+    struct tflite_tensor *result = op->outputs[0];
+    if (!qv_tflite_varies(input) || input->head)
+        return qv_fail(reader->error, "an entry of its table depends on the device's C library, "
+                                      "which is not supported on a constant or after a softmax");
+    struct qv_table *rounding = TFLITE_KEEP(reader, struct qv_table, 1);
+    if (!rounding || !qv_tflite_set_shape(reader, result, &input->shape))
+        return false;
     struct qv_range range = qv_type_range(qv_tflite_type(result));
-    return qv_clamp((double)roundf(y * (1 / result->scale)) + result->zero, range.lower,
-                    range.upper);
+    rounding->rule = (struct qv_rule){.rounding = QV_ROUND_QUANT_EVEN,
+                                      .scale = 1,
+                                      .low = (int32_t)range.lower,
+                                      .high = (int32_t)range.upper};
+    struct qv_term term =
+        qv_term_each(qv_tflite_map(reader, op, input->node, table, 1), input->size, 1, &one);
+    qv_id blurred = qv_tflite_sum(
+        reader, op, false, (struct qv_affine){.term_count = 1, .terms = &term, .band = DOUBT_BAND});
+    return qv_tflite_bind(reader, result, qv_tflite_map(reader, op, blurred, rounding, 1));
 }
 
 /* TFLite Micro works in fixed point, and takes the usual scale of the result for granted. */
@@ -147,9 +190,12 @@ static bool lower_sigmoid(struct tflite_reader *reader, const struct tflite_op *
     if (fixed &&
         !(qv_rule_set_factor(&sigmoid.rule, input->scale * 0x1p27) && input->scale >= 0x1p-28))
         return qv_fail(reader->error, "its input needs a scale from 2^-28 to below 8");
-    return qv_tflite_apply(
-        reader, op,
-        qv_tflite_tabulate(reader, input, fixed ? fixed_sigmoid : float_sigmoid, &sigmoid));
+    struct qv_table *table =
+        qv_tflite_tabulate(reader, input, fixed ? fixed_sigmoid : float_sigmoid, &sigmoid);
+    for (size_t k = 0; table && k < table->pieces; k++)
+        if (table->level[k] != floor(table->level[k]))
+            return apply_in_doubt(reader, op, table);
+    return qv_tflite_apply(reader, op, table);
 }
 
 bool qv_tflite_logistic(struct tflite_reader *reader, const struct tflite_op *op)
