@@ -34,6 +34,7 @@ struct bench {
     double *steps;
     struct qv_range **seen;
     struct goal_truth *goals;
+    bool breaks_elsewhere; /* on a device that rounds otherwise */
 
     struct qv_error fault; /* the first */
 };
@@ -82,34 +83,60 @@ static double goal_value(const struct qv_goal *goal, double *const *values)
     return largest;
 }
 
-/* The values of an input on the engines' graph. */
-static double *const *rewritten_values(struct bench *bench, const double *input, double margin)
+static const double *rewritten_input(struct bench *bench, const double *input)
 {
     const struct qv_front *front = &bench->plan->subject.profiles[0].front;
+    if (bench->query->graph != front->graph)
+        return input;
+    qv_front_map(front, input, bench->steps);
+    return bench->steps;
+}
+
+/* The values on the engines' graph of the input that the truth judged last. */
+static double *const *rewritten_values(struct bench *bench, const double *input, double margin)
+{
     if (bench->query->graph == bench->truth.graph)
         return bench->truth.values;
-    if (bench->query->graph == front->graph) {
-        qv_front_map(front, input, bench->steps);
-        input = bench->steps;
-    }
-    if (truth_judge(&bench->rewritten, input).margin != margin)
+    if (truth_judge(&bench->rewritten, rewritten_input(bench, input)).margin != margin)
         qv_error_set(&bench->fault, QV_FAULT_INTERNAL, "rewriting: the graph's function changed");
     return bench->rewritten.values;
 }
 
-static void plant(void *context, const double *input, struct qv_judgement judgement)
+static void plant_values(struct bench *bench, double *const *values, bool broken)
 {
-    struct bench *bench = context;
     const struct qv_query *query = bench->query;
-    double *const *values = rewritten_values(bench, input, judgement.margin);
     for (qv_id id = 0; id < query->graph->count; id++)
         for (size_t i = 0; i < query->graph->nodes[id].size; i++)
             bench->seen[id][i] = qv_range_cover(bench->seen[id][i], values[id][i]);
     for (size_t g = 0; g < query->goal_count; g++) {
         double value = goal_value(&query->goals[g], values);
         bench->goals[g].least = qv_min(bench->goals[g].least, value);
-        bench->goals[g].breaks |= judgement.broken && value <= 0;
+        bench->goals[g].breaks |= broken && value <= 0;
     }
+}
+
+static void plant(void *context, const double *input, struct qv_judgement judgement)
+{
+    plant_values(context, rewritten_values(context, input, judgement.margin), judgement.broken);
+}
+
+/* Plants the worst input as devices that round its float sums otherwise would compute it. */
+static void plant_other_devices(struct bench *bench)
+{
+    enum { DEVICES = 8 };
+    const struct qv_graph *graph = bench->query->graph;
+    if (graph->integer || !qv_graph_float32(graph) || bench->truth.margin == INFINITY)
+        return;
+    const double *input = rewritten_input(bench, bench->truth.worst);
+    struct qv_random random = {0};
+    bench->rewritten.device = &random;
+    for (int k = 0; k < DEVICES; k++) {
+        struct qv_judgement judgement = truth_judge(&bench->rewritten, input);
+        if (judgement.margin < INFINITY)
+            plant_values(bench, bench->rewritten.values, judgement.broken);
+        bench->breaks_elsewhere |= judgement.broken;
+    }
+    bench->rewritten.device = NULL;
 }
 
 static void prepare_plants(struct bench *bench)
@@ -165,6 +192,7 @@ struct bench *bench_new(const struct trial *trial, struct qv_error *error)
     prepare_plants(bench);
     truth_explore(&bench->truth, bench->question->region, read_plant(bench, trial->model),
                   &(struct qv_random){0});
+    plant_other_devices(bench);
     return bench;
 }
 
@@ -266,6 +294,8 @@ static bool check_result(struct bench *bench, struct qv_error *fault)
     if (result->outcome == QV_OUTCOME_VERIFIED && (truth->broken || truth->overflows))
         return qv_fail(fault, "false proof: %s",
                        truth->broken ? "an input breaks the property" : "an input overflows");
+    if (result->outcome == QV_OUTCOME_VERIFIED && bench->breaks_elsewhere)
+        return qv_fail(fault, "false proof: an input breaks the property if sums round otherwise");
     if (result->outcome == QV_OUTCOME_FALSIFIED &&
         !check_counterexample(bench, bench->desk.counterexample, bench->question->witness, fault))
         return false;

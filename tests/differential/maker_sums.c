@@ -129,7 +129,7 @@ static struct qv_node plain_sum(const struct sum_recipe *recipe, const struct qv
 /* An accumulator is mostly wide enough, and now and then about to overflow. */
 static void choose_device(struct maker *maker, struct qv_node *node, double magnitude)
 {
-    if (!node->integer && maker_one_in(maker, 12)) {
+    if (!node->integer && maker_one_in(maker, 6)) {
         node->affine.band = magnitude * ldexp(1, -maker_between(maker, 4, 24));
         node->affine.roundings = (uint32_t)maker_between(maker, 0, 2);
     } else if (node->integer && maker_one_in(maker, 60)) {

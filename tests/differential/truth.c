@@ -30,12 +30,44 @@ void truth_forget(struct truth *truth)
     truth->margin = INFINITY;
 }
 
+/* Adds up in double, rounds once, and errs by nearly the whole of the node's own band. */
+static bool sum_otherwise(const struct truth *truth, qv_id id)
+{
+    const struct qv_node *node = &truth->graph->nodes[id];
+    double *sum = truth->values[id];
+    memcpy(sum, node->affine.constant, node->size * sizeof *sum);
+    for (const struct qv_term *term = node->affine.terms;
+         term < node->affine.terms + node->affine.term_count; term++)
+        qv_term_apply(term, QV_PRODUCT_DOUBLE, truth->values[term->source], sum, node->size);
+    for (size_t i = 0; i < node->size; i++) {
+        sum[i] += (qv_random_below(truth->device, 2) ? 0.99 : -0.99) * node->affine.band;
+        if (!(fabs(sum[i]) <= FLT_MAX))
+            return false;
+        sum[i] = (float)sum[i];
+    }
+    return true;
+}
+
+/* False on overflow. */
+static bool evaluate(const struct truth *truth)
+{
+    const struct qv_graph *graph = truth->graph;
+    for (qv_id id = 1; id < graph->count; id++) {
+        const struct qv_node *node = &graph->nodes[id];
+        bool otherwise = truth->device && node->kind == QV_AFFINE && qv_node_rounds(node) &&
+                         qv_random_below(truth->device, 4);
+        if (!(otherwise ? sum_otherwise(truth, id) : qv_evaluate_node(graph, id, truth->values)))
+            return false;
+    }
+    return true;
+}
+
 struct qv_judgement truth_judge(struct truth *truth, const double *input)
 {
     const struct qv_graph *graph = truth->graph;
     size_t size = output_size(graph);
     memcpy(truth->values[0], input, graph->nodes[0].size * sizeof *input);
-    if (qv_evaluate(graph, truth->values) != QV_NO_NODE)
+    if (!evaluate(truth))
         return (struct qv_judgement){false, INFINITY};
     const double *logits = truth->values[qv_graph_last(graph)];
     if (truth->property->logits)

@@ -15,6 +15,9 @@ struct truth {
     void (*visit)(void *context, const double *input, struct qv_judgement judgement);
     void *context;
 
+    /* If set, float sums round as on some other device that proofs must cover. */
+    struct qv_random *device;
+
     bool complete; /* every input was met, or one that gives the same values */
     bool broken, overflows;
     double margin;
