@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "bound/deeppoly.h"
 #include "branch/crew.h"
+#include "equilibrium/search.h"
 
 enum { MOST_WORKERS = 256, TURN = 16, MOST_DIVED_NEURONS = 512 };
 
@@ -184,6 +185,10 @@ static void search(struct team *team)
 
 void qv_branch_run(struct qv_query *query)
 {
+    if (query->graph->loops) {
+        qv_equilibrium_search(query);
+        return;
+    }
     if (!query->narrowed)
         qv_deeppoly_run(query);
     if (qv_query_done(query) || qv_query_expired(query))

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "bound/deeppoly.h"
 #include "branch/branch.h"
+#include "equilibrium/linear.h"
 #include "mip/mip.h"
 #include "refine/refine.h"
 #include "sat/sat.h"
@@ -19,6 +20,7 @@ static const struct qv_engine engines[] = {
     {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
     {"branch", qv_branch_run, 4, QV_TRUST_SOUND, "the native branch and bound"},
     {"refine", qv_refine_run, 4, QV_TRUST_SOUND, "a search per hidden range, in turns with branch"},
+    {"linear", qv_linear_run, 0, QV_TRUST_SOUND, "linear solves that bound a fixed point"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
     {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
     {"learn", qv_learn_run, 1, QV_TRUST_SOUND, "clause learning that counts sums natively"},
@@ -77,7 +79,7 @@ bool qv_lineup_parse(const char *text, struct qv_lineup *lineup, struct qv_error
 
 static bool follows_loops(const struct qv_engine *engine)
 {
-    static const char *const names[] = {"interval", "attack", "enumerate"};
+    static const char *const names[] = {"interval", "attack", "enumerate", "branch", "linear"};
     for (size_t k = 0; k < QV_COUNT(names); k++)
         if (strcmp(engine->name, names[k]) == 0)
             return true;

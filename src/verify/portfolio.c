@@ -4,6 +4,7 @@
 #include "attack/attack.h"
 #include "attack/enumerate.h"
 #include "base/clock.h"
+#include "equilibrium/linear.h"
 #include "refine/refine.h"
 #include "sat/sat.h"
 
@@ -67,8 +68,26 @@ static bool run_binarized(struct qv_turns *turns)
     }
 }
 
+/* The search offers the point of each node, which does the work of a longer attack. */
+static void run_equilibrium(struct qv_turns *turns)
+{
+    static const struct qv_engine linear = {"linear", qv_linear_glance, 0, QV_TRUST_SOUND, NULL};
+    double enumeration = seconds_to_enumerate(turns->query);
+    if (take_named(turns, "interval", 1) || take(turns, &linear, 1) || take(turns, &glance, 0.1))
+        return;
+    double left = turns->deadline - qv_now();
+    if (take_named(turns, "branch", enumeration < left / 2 ? enumeration / left / 2 : 1) ||
+        take_named(turns, "enumerate", 1) || take_named(turns, "mip", 0.5))
+        return;
+    take(turns, &persist, 1);
+}
+
 void qv_portfolio_run(struct qv_turns *turns)
 {
+    if (turns->query->graph->loops) {
+        run_equilibrium(turns);
+        return;
+    }
     if (take_named(turns, "interval", 1) || (qv_binary_suits(turns->query) && run_binarized(turns)))
         return;
     double enumeration = seconds_to_enumerate(turns->query);
