@@ -18,6 +18,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("QVERIFY_BUILD", ROOT / "build"))
+FRESH = BUILD / "fresh"  # what fresh.py makes
 FIRST_FAILURE = 3  # lower exit statuses are verdicts
 
 Record = dict[str, Any]
