@@ -80,3 +80,15 @@ struct qv_shape_tuple qv_shape_tuple(const struct qv_shape *shape)
     snprintf(tuple.text + used, sizeof tuple.text - used, "%s)", shape->rank == 1 ? "," : "");
     return tuple;
 }
+
+float qv_float16_value(unsigned bits)
+{
+    unsigned exponent = bits >> 10 & 31;
+    unsigned fraction = bits & 1023;
+    float magnitude = fraction ? NAN : INFINITY;
+    if (exponent == 0)
+        magnitude = (float)fraction * 0x1p-24F;
+    else if (exponent < 31)
+        magnitude = (float)(1024 + fraction) * 0x1p-25F * (float)(1U << exponent);
+    return bits >> 15 & 1 ? -magnitude : magnitude;
+}

@@ -33,4 +33,7 @@ struct qv_shape_tuple {
 };
 struct qv_shape_tuple qv_shape_tuple(const struct qv_shape *shape);
 
+/* The number that 16 bits of IEEE half precision stand for. */
+float qv_float16_value(unsigned bits);
+
 #endif

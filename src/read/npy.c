@@ -127,18 +127,6 @@ static bool choose_type(const struct header *header, enum qv_type *type, struct 
     return qv_fail(error, "the dtype '%c%zu' is not supported", header->kind, header->element_size);
 }
 
-static float from_half(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31;
-    int fraction = bits & 1023;
-    float magnitude = fraction ? NAN : INFINITY;
-    if (exponent == 0)
-        magnitude = (float)fraction * 0x1p-24F;
-    else if (exponent < 31)
-        magnitude = (float)(1024 + fraction) * 0x1p-25F * (float)(1 << exponent);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 /* For the two float formats that no qv_type holds. */
 static bool convert_floats(const uint8_t *stored, size_t element_size, struct qv_array *array,
                            struct qv_error *error)
@@ -150,7 +138,7 @@ static bool convert_floats(const uint8_t *stored, size_t element_size, struct qv
         if (array->type == QV_FLOAT32) {
             uint16_t half;
             memcpy(&half, stored, sizeof half);
-            ((float *)array->data)[i] = from_half(half);
+            ((float *)array->data)[i] = qv_float16_value(half);
         } else {
             long double wide;
             memcpy(&wide, stored, sizeof wide);

@@ -1,4 +1,5 @@
 /* The tensors and operators of the first subgraph, with every index and size checked. */
+#include "read/array.h"
 #include "read/tflite_reader.h"
 
 #include <stdio.h>
@@ -239,22 +240,12 @@ bool qv_tflite_load(struct tflite_reader *reader)
     return qv_tflite_intact(reader);
 }
 
-static double from_float16(unsigned bits)
-{
-    int exponent = (int)(bits >> 10 & 31);
-    double fraction = bits & 1023;
-    double magnitude = exponent == 31  ? INFINITY
-                       : exponent == 0 ? ldexp(fraction, -24)
-                                       : ldexp(fraction + 1024, exponent - 25);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 static void decode(const struct tflite_tensor *tensor, double *values)
 {
     const uint8_t *data = tensor->data.data;
     if (tensor->type == TFLITE_FLOAT16)
         for (size_t i = 0; i < tensor->size; i++)
-            values[i] = from_float16(data[2 * i] | (unsigned)data[2 * i + 1] << 8);
+            values[i] = qv_float16_value(data[2 * i] | (unsigned)data[2 * i + 1] << 8);
     else if (tensor->type == TFLITE_INT4) /* the low half of a byte comes first */
         for (size_t i = 0; i < tensor->size; i++)
             values[i] = ((data[i / 2] >> (i % 2 * 4) & 15) ^ 8) - 8;

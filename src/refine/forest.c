@@ -14,7 +14,7 @@ enum { MOST_THREADS = 64 };
 /* Threads are not worth starting for fewer multiplications each. */
 #define THREAD_WORK 2e7
 
-struct qv_leaf {
+struct qv_open_leaf {
     double bound;
     float scale;
     size_t next, count;
@@ -39,29 +39,30 @@ struct forest {
 struct forester {
     struct forest *forest;
     pthread_t thread;
-    struct qv_batch batch;
+    struct qv_bundle bundle;
     struct qv_tree *trees[QV_WIDTH];
-    struct qv_leaf *parents[QV_WIDTH], *children[QV_WIDTH];
+    struct qv_open_leaf *parents[QV_WIDTH], *children[QV_WIDTH];
 };
 
 #define STEP(forester, name) QV_KERNEL_FOR((forester)->forest->terrain->slice->simd, name)
 
 static size_t bytes_of(size_t memos)
 {
-    return sizeof(struct qv_leaf) + memos * sizeof(struct qv_memo);
+    return sizeof(struct qv_open_leaf) + memos * sizeof(struct qv_memo);
 }
 
-static void discard(struct forest *forest, struct qv_leaf *leaf)
+static void discard(struct forest *forest, struct qv_open_leaf *leaf)
 {
     forest->bytes -= bytes_of(leaf->count);
     free(leaf);
 }
 
-static bool push(struct qv_tree *tree, struct qv_leaf *leaf)
+static bool push(struct qv_tree *tree, struct qv_open_leaf *leaf)
 {
     size_t at = tree->leaf_count;
     if ((at & (at + 1)) == 0) {
-        struct qv_leaf **more = realloc(tree->leaves, (2 * at + 1) * sizeof(struct qv_leaf *));
+        struct qv_open_leaf **more =
+            realloc(tree->leaves, (2 * at + 1) * sizeof(struct qv_open_leaf *));
         if (!more)
             return false;
         tree->leaves = more;
@@ -73,11 +74,11 @@ static bool push(struct qv_tree *tree, struct qv_leaf *leaf)
     return true;
 }
 
-static struct qv_leaf *pop(struct qv_tree *tree)
+static struct qv_open_leaf *pop(struct qv_tree *tree)
 {
-    struct qv_leaf **heap = tree->leaves;
-    struct qv_leaf *top = heap[0];
-    struct qv_leaf *moved = heap[--tree->leaf_count];
+    struct qv_open_leaf **heap = tree->leaves;
+    struct qv_open_leaf *top = heap[0];
+    struct qv_open_leaf *moved = heap[--tree->leaf_count];
     size_t at = 0;
     for (size_t child = 1; child < tree->leaf_count; at = child, child = 2 * at + 1) {
         child += child + 1 < tree->leaf_count && heap[child + 1]->bound < heap[child]->bound;
@@ -107,32 +108,32 @@ static void fell(struct forest *forest, struct qv_tree *tree)
     tree->leaf_count = 0;
 }
 
-static void add_lane(struct forester *forester, struct qv_tree *tree, struct qv_leaf *parent,
+static void add_lane(struct forester *forester, struct qv_tree *tree, struct qv_open_leaf *parent,
                      float arm)
 {
-    size_t lane = forester->batch.count++;
+    size_t lane = forester->bundle.count++;
     forester->trees[lane] = tree;
     forester->parents[lane] = parent;
-    forester->batch.lanes[lane] = parent ? (struct qv_lane){&tree->objective,
-                                                            parent->memos,
-                                                            parent->count,
-                                                            parent->next,
-                                                            arm,
-                                                            parent->scale,
-                                                            0,
-                                                            0,
-                                                            0}
-                                         : (struct qv_lane){.objective = &tree->objective};
+    forester->bundle.lanes[lane] = parent ? (struct qv_lane){&tree->objective,
+                                                             parent->memos,
+                                                             parent->count,
+                                                             parent->next,
+                                                             arm,
+                                                             parent->scale,
+                                                             0,
+                                                             0,
+                                                             0}
+                                          : (struct qv_lane){.objective = &tree->objective};
     tree->nodes++;
     tree->busy++;
 }
 
-/* Roots need more steps, so they go in batches of their own. Otherwise each of the oldest trees
+/* Roots need more steps, so they go in bundles of their own. Otherwise each of the oldest trees
  * gives one leaf, and more where there are too few trees. */
 static void fill(struct forester *forester)
 {
     struct forest *forest = forester->forest;
-    struct qv_batch *batch = &forester->batch;
+    struct qv_bundle *bundle = &forester->bundle;
     size_t kept = 0;
     size_t ready = 0;
     for (size_t k = 0; k < forest->growing_count; k++) {
@@ -144,9 +145,9 @@ static void fill(struct forester *forester)
             fell(forest, tree);
     }
     forest->growing_count = kept;
-    batch->count = 0;
-    if (2 * ready < batch->width && forest->planted < forest->count) {
-        while (batch->count < batch->width && forest->planted < forest->count) {
+    bundle->count = 0;
+    if (2 * ready < bundle->width && forest->planted < forest->count) {
+        while (bundle->count < bundle->width && forest->planted < forest->count) {
             struct qv_tree *tree = &forest->trees[forest->planted++];
             forest->growing[forest->growing_count++] = tree;
             tree->bound = INFINITY;
@@ -154,14 +155,14 @@ static void fill(struct forester *forester)
         }
         return;
     }
-    while (batch->count < batch->width) {
+    while (bundle->count < bundle->width) {
         struct qv_tree *idlest = NULL;
         for (struct qv_tree **tree = forest->growing; tree < forest->growing + kept; tree++)
             if ((!idlest || (*tree)->busy < idlest->busy) && can_grow(forest, *tree))
                 idlest = *tree;
         if (!idlest)
             return;
-        struct qv_leaf *leaf = pop(idlest);
+        struct qv_open_leaf *leaf = pop(idlest);
         add_lane(forester, idlest, leaf, -1);
         add_lane(forester, idlest, leaf, 1);
     }
@@ -169,20 +170,20 @@ static void fill(struct forester *forester)
 
 static void solve(struct forester *forester)
 {
-    struct qv_batch *batch = &forester->batch;
-    int steps = batch->lanes->objective->sign != 0 ? SUM_STEPS : GOAL_STEPS;
-    STEP(forester, qv_batch_solve)(batch, forester->parents[0] ? steps : ROOT_STEPS);
-    for (size_t k = 0; k < batch->count; k++) {
-        struct qv_lane *lane = &batch->lanes[k];
+    struct qv_bundle *bundle = &forester->bundle;
+    int steps = bundle->lanes->objective->sign != 0 ? SUM_STEPS : GOAL_STEPS;
+    STEP(forester, qv_bundle_solve)(bundle, forester->parents[0] ? steps : ROOT_STEPS);
+    for (size_t k = 0; k < bundle->count; k++) {
+        struct qv_lane *lane = &bundle->lanes[k];
         const struct qv_tree *tree = forester->trees[k];
         if (forester->parents[k])
             lane->bound = qv_max(lane->bound, forester->parents[k]->bound);
         bool open = lane->next && lane->bound <= tree->enough && tree->budget > 2;
-        struct qv_leaf *leaf = open ? malloc(bytes_of(batch->bent_count)) : NULL;
+        struct qv_open_leaf *leaf = open ? malloc(bytes_of(bundle->bent_count)) : NULL;
         if (leaf) {
-            *leaf = (struct qv_leaf){lane->bound, lane->scale, lane->next, 0};
-            leaf->count = STEP(forester, qv_batch_memos)(batch, k, leaf->memos);
-            struct qv_leaf *smaller = realloc(leaf, bytes_of(leaf->count));
+            *leaf = (struct qv_open_leaf){lane->bound, lane->scale, lane->next, 0};
+            leaf->count = STEP(forester, qv_bundle_memos)(bundle, k, leaf->memos);
+            struct qv_open_leaf *smaller = realloc(leaf, bytes_of(leaf->count));
             leaf = smaller ? smaller : leaf;
         }
         forester->children[k] = leaf;
@@ -192,26 +193,26 @@ static void solve(struct forester *forester)
 static void harvest(struct forester *forester)
 {
     struct forest *forest = forester->forest;
-    const struct qv_batch *batch = &forester->batch;
+    const struct qv_bundle *bundle = &forester->bundle;
     float weights[QV_WIDTH];
-    for (size_t k = 0; k < batch->count; k++) {
+    for (size_t k = 0; k < bundle->count; k++) {
         struct qv_tree *tree = forester->trees[k];
-        struct qv_leaf *leaf = forester->children[k];
+        struct qv_open_leaf *leaf = forester->children[k];
         tree->busy--;
         weights[k] = tree->weight;
         if (!forester->parents[k])
-            tree->loss = batch->lanes[k].loss;
-        else if (batch->lanes[k].arm > 0)
+            tree->loss = bundle->lanes[k].loss;
+        else if (bundle->lanes[k].arm > 0)
             discard(forest, forester->parents[k]);
         if (leaf && push(tree, leaf)) {
             forest->bytes += bytes_of(leaf->count);
         } else {
-            tree->bound = qv_min(tree->bound, batch->lanes[k].bound);
+            tree->bound = qv_min(tree->bound, bundle->lanes[k].bound);
             free(leaf);
         }
     }
     if (forest->worth && !forester->parents[0])
-        STEP(forester, qv_batch_blame)(batch, weights, forest->worth);
+        STEP(forester, qv_bundle_blame)(bundle, weights, forest->worth);
 }
 
 static void *work(void *argument)
@@ -221,9 +222,9 @@ static void *work(void *argument)
     pthread_mutex_lock(&forest->lock);
     while (!qv_query_expired(forest->terrain->slice->query)) {
         fill(forester);
-        if (!forester->batch.count && !forest->busy)
+        if (!forester->bundle.count && !forest->busy)
             break;
-        if (!forester->batch.count) {
+        if (!forester->bundle.count) {
             pthread_cond_wait(&forest->changed, &forest->lock);
             continue;
         }
@@ -266,7 +267,7 @@ bool qv_forest_grow(const struct qv_terrain *terrain, struct qv_tree *trees, siz
     for (; foresters && forest.growing && hired < wanted; hired++) {
         struct forester *forester = &foresters[hired];
         forester->forest = &forest;
-        if (!STEP(forester, qv_batch_init)(&forester->batch, terrain) ||
+        if (!STEP(forester, qv_bundle_init)(&forester->bundle, terrain) ||
             (hired && pthread_create(&forester->thread, NULL, work, forester) != 0))
             break;
     }
@@ -277,7 +278,7 @@ bool qv_forest_grow(const struct qv_terrain *terrain, struct qv_tree *trees, siz
     for (size_t k = 0; k < forest.growing_count; k++)
         fell(&forest, forest.growing[k]);
     for (size_t k = 0; foresters && k < wanted; k++)
-        qv_arena_release(&foresters[k].batch.arena);
+        qv_arena_release(&foresters[k].bundle.arena);
     free(foresters);
     free(forest.growing);
     return hired > 0;

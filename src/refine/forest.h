@@ -1,8 +1,8 @@
-/* Trees of splits, one for each of several bounds, that grow side by side in a batch's lanes. */
+/* Trees of splits, one for each of several bounds, that grow side by side in a bundle's lanes. */
 #ifndef QV_REFINE_FOREST_H
 #define QV_REFINE_FOREST_H
 
-#include "refine/batch.h"
+#include "refine/bundle.h"
 
 struct qv_tree {
     struct qv_objective objective;
@@ -15,8 +15,8 @@ struct qv_tree {
     float loss;   /* of the root; see struct qv_lane */
     uint64_t nodes;
 
-    struct qv_leaf **leaves; /* open, as a heap with the least bound first */
-    size_t leaf_count, busy; /* `busy` lanes work on it */
+    struct qv_open_leaf **leaves; /* open, as a heap with the least bound first */
+    size_t leaf_count, busy;      /* `busy` lanes work on it */
 };
 
 /* Grows each tree at its worst leaf until its budget is spent, it has enough, or the query expires.

@@ -1,9 +1,9 @@
-/* What the kernels of a batch share. */
+/* What the kernels of a bundle share. */
 #ifndef QV_REFINE_LANES_H
 #define QV_REFINE_LANES_H
 
 #include "base/simd.h"
-#include "refine/batch.h"
+#include "refine/bundle.h"
 
 /* A bent neuron in every lane; see struct qv_memo. Sums are relative to the kink. */
 struct qv_lane_neuron {
@@ -12,12 +12,12 @@ struct qv_lane_neuron {
     qv_vector agility, last_step;
 };
 
-/* How a variable takes part in a batch. */
+/* How a variable takes part in a bundle. */
 enum { QV_REACHED = 1, QV_SEEDED = 2 };
 
 #define QV_LANES(array, v) QV_AT((array) + (size_t)(v)*QV_FLOATS)
 
 /* Finds what the lanes reach, and starts each from its parent's memos. */
-void QV_KERNEL(qv_batch_load)(struct qv_batch *batch);
+void QV_KERNEL(qv_bundle_load)(struct qv_bundle *bundle);
 
 #endif

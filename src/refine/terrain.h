@@ -1,4 +1,4 @@
-/* A slice with what a batch needs to know of its inputs and neurons. */
+/* A slice with what a bundle needs to know of its inputs and neurons. */
 #ifndef QV_REFINE_TERRAIN_H
 #define QV_REFINE_TERRAIN_H
 

@@ -28,7 +28,7 @@
 enum { ROWS = QV_FLOATS == 16 ? 16 : 8 };
 
 struct pass {
-    struct qv_batch *batch;
+    struct qv_bundle *bundle;
     bool last;
     float pace;
     qv_vector worth, next_worth; /* of the inputs and chords: the scale of the bound */
@@ -70,9 +70,9 @@ QV_INLINE qv_vector cut_strength(const struct qv_bend *bend, qv_vector reference
  * that is best. The bending is the gain times the change of slope. */
 QV_INLINE void step_neuron(struct pass *pass, size_t v, qv_vector gain, bool first)
 {
-    struct qv_batch *batch = pass->batch;
-    const struct qv_bend *bend = &batch->terrain->bends[v];
-    struct qv_lane_neuron *neuron = &batch->neurons[v];
+    struct qv_bundle *bundle = pass->bundle;
+    const struct qv_bend *bend = &bundle->terrain->bends[v];
+    struct qv_lane_neuron *neuron = &bundle->neurons[v];
     qv_vector zero = {0};
     qv_vector bending = gain * (bend->arm[1].slope - bend->arm[0].slope);
     float width = bend->above - bend->below;
@@ -105,10 +105,10 @@ QV_INLINE void step_neuron(struct pass *pass, size_t v, qv_vector gain, bool fir
         qv_vector strength = cut_strength(bend, neuron->reference);
         qv_vector slope = qv_pick(neuron->reference < 0, strength, 1 - strength);
         next = qv_pick(free & concave, bending * slope, next);
-        QV_LANES(batch->distance_multiplier, v) =
+        QV_LANES(bundle->distance_multiplier, v) =
             qv_pick(free & concave, -bending * strength, zero);
     }
-    QV_LANES(batch->multiplier, v) = gain * bend->arm[0].slope + next;
+    QV_LANES(bundle->multiplier, v) = gain * bend->arm[0].slope + next;
 }
 
 QV_INLINE void add_neuron(struct pass *pass, const struct qv_bend *bend, qv_vector least,
@@ -116,7 +116,7 @@ QV_INLINE void add_neuron(struct pass *pass, const struct qv_bend *bend, qv_vect
 {
     pass->part += least - (qv_magnitude(q) + k) * bend->band;
     pass->size += qv_magnitude(gain) * bend->value_size +
-                  (qv_magnitude(q) + k * pass->batch->terrain->distance_sizes) * bend->sum_size;
+                  (qv_magnitude(q) + k * pass->bundle->terrain->distance_sizes) * bend->sum_size;
 }
 
 /* Adding up by groups keeps the chains of additions short. */
@@ -129,9 +129,9 @@ QV_INLINE void end_group(struct pass *pass)
 /* The multiplier is the gain times the slope, and the sizes cover how that rounds. */
 QV_INLINE void step_straight(struct pass *pass, size_t v, qv_vector gain)
 {
-    const struct qv_bend *bend = &pass->batch->terrain->bends[v];
+    const struct qv_bend *bend = &pass->bundle->terrain->bends[v];
     qv_vector multiplier = gain * bend->arm->slope;
-    QV_LANES(pass->batch->multiplier, v) = multiplier;
+    QV_LANES(pass->bundle->multiplier, v) = multiplier;
     if (pass->last)
         add_neuron(pass, bend, gain * bend->arm->offset - qv_magnitude(gain) * bend->arm->deviation,
                    gain, multiplier, qv_all(0));
@@ -139,15 +139,15 @@ QV_INLINE void step_straight(struct pass *pass, size_t v, qv_vector gain)
 
 static void step_neurons(struct pass *pass, size_t g)
 {
-    struct qv_batch *batch = pass->batch;
-    const struct qv_slice *slice = batch->terrain->slice;
+    struct qv_bundle *bundle = pass->bundle;
+    const struct qv_slice *slice = bundle->terrain->slice;
     qv_vector gains[QV_WIDTH];
-    multiply(slice->backward.weight, &batch->backward, g, batch->multiplier, gains);
-    for (size_t n = 0, v = (size_t)batch->groups[g] * QV_WIDTH; n < QV_WIDTH; n++, v++) {
-        if (batch->reached[v] != QV_REACHED)
+    multiply(slice->backward.weight, &bundle->backward, g, bundle->multiplier, gains);
+    for (size_t n = 0, v = (size_t)bundle->groups[g] * QV_WIDTH; n < QV_WIDTH; n++, v++) {
+        if (bundle->reached[v] != QV_REACHED)
             continue;
-        qv_vector gain = gains[n] + QV_LANES(batch->base, v);
-        if (batch->terrain->bends[v].kind == QV_BEND_BENT)
+        qv_vector gain = gains[n] + QV_LANES(bundle->base, v);
+        if (bundle->terrain->bends[v].kind == QV_BEND_BENT)
             step_neuron(pass, v, gain, v < slice->stage_start[2]);
         else
             step_straight(pass, v, gain);
@@ -157,8 +157,8 @@ static void step_neurons(struct pass *pass, size_t g)
 
 static void place_inputs(struct pass *pass, size_t groups)
 {
-    struct qv_batch *batch = pass->batch;
-    const struct qv_terrain *terrain = batch->terrain;
+    struct qv_bundle *bundle = pass->bundle;
+    const struct qv_terrain *terrain = bundle->terrain;
     qv_vector least = HEAT * pass->typical + 1e-30F;
     qv_vector worth = {0};
     qv_vector squares = {0};
@@ -168,14 +168,14 @@ static void place_inputs(struct pass *pass, size_t groups)
         qv_vector gains[QV_WIDTH];
         qv_vector pressures[QV_WIDTH];
         qv_vector part = {0};
-        multiply(terrain->slice->backward.weight, &batch->backward, g, batch->multiplier, gains);
-        multiply(terrain->magnitudes, &batch->distances, g, batch->distance_multiplier, pressures);
-        for (size_t n = 0, v = (size_t)batch->groups[g] * QV_WIDTH; n < QV_WIDTH; n++, v++) {
-            qv_vector gain = gains[n] + QV_LANES(batch->base, v);
+        multiply(terrain->slice->backward.weight, &bundle->backward, g, bundle->multiplier, gains);
+        multiply(terrain->magnitudes, &bundle->distances, g, bundle->distance_multiplier, pressures);
+        for (size_t n = 0, v = (size_t)bundle->groups[g] * QV_WIDTH; n < QV_WIDTH; n++, v++) {
+            qv_vector gain = gains[n] + QV_LANES(bundle->base, v);
             qv_vector side = qv_within(-gain / qv_most(pressures[n], least), qv_all(-1), qv_all(1));
             qv_vector pressure = pressures[n] * terrain->radius[v];
             qv_vector own = qv_magnitude(gain) * terrain->radius[v];
-            QV_LANES(batch->value, v) = terrain->middle[v] + terrain->radius[v] * side;
+            QV_LANES(bundle->value, v) = terrain->middle[v] + terrain->radius[v] * side;
             worth += own;
             squares += own * qv_magnitude(gain);
             pressed += pressure;
@@ -207,11 +207,11 @@ QV_INLINE qv_vector least_on_arm(const struct qv_arm *arm, qv_vector gain, qv_ve
 
 QV_INLINE void add_bent(struct pass *pass, size_t v, qv_vector sum, bool first)
 {
-    const struct qv_batch *batch = pass->batch;
-    const struct qv_bend *bend = &batch->terrain->bends[v];
-    const struct qv_lane_neuron *neuron = &batch->neurons[v];
-    qv_vector q = QV_LANES(batch->multiplier, v);
-    qv_vector k = first ? QV_LANES(batch->distance_multiplier, v) : qv_all(0);
+    const struct qv_bundle *bundle = pass->bundle;
+    const struct qv_bend *bend = &bundle->terrain->bends[v];
+    const struct qv_lane_neuron *neuron = &bundle->neurons[v];
+    qv_vector q = QV_LANES(bundle->multiplier, v);
+    qv_vector k = first ? QV_LANES(bundle->distance_multiplier, v) : qv_all(0);
     qv_vector reference = first ? sum : qv_all(0);
     qv_vector left = least_on_arm(&bend->arm[0], neuron->gain, q, k, reference);
     qv_vector right = least_on_arm(&bend->arm[1], neuron->gain, q, k, reference);
@@ -223,8 +223,8 @@ QV_INLINE void add_bent(struct pass *pass, size_t v, qv_vector sum, bool first)
 /* The value of a bent neuron in the relaxation, given its centred sum. */
 QV_INLINE qv_vector follow_neuron(struct pass *pass, size_t v, qv_vector centred, bool first)
 {
-    const struct qv_bend *bend = &pass->batch->terrain->bends[v];
-    struct qv_lane_neuron *neuron = &pass->batch->neurons[v];
+    const struct qv_bend *bend = &pass->bundle->terrain->bends[v];
+    struct qv_lane_neuron *neuron = &pass->bundle->neurons[v];
     float change = bend->arm[1].slope - bend->arm[0].slope;
     float width = bend->above - bend->below;
     qv_vector sum = centred - bend->kink;
@@ -254,14 +254,14 @@ QV_INLINE qv_vector follow_neuron(struct pass *pass, size_t v, qv_vector centred
 
 static void follow_neurons(struct pass *pass, size_t g)
 {
-    struct qv_batch *batch = pass->batch;
-    const struct qv_slice *slice = batch->terrain->slice;
+    struct qv_bundle *bundle = pass->bundle;
+    const struct qv_slice *slice = bundle->terrain->slice;
     qv_vector sums[QV_WIDTH];
-    multiply(slice->forward.weight, &batch->forward, g, batch->value, sums);
-    for (size_t n = 0, v = (size_t)batch->groups[g] * QV_WIDTH; n < QV_WIDTH; n++, v++) {
-        const struct qv_bend *bend = &batch->terrain->bends[v];
-        if (batch->reached[v] == QV_REACHED)
-            QV_LANES(batch->value, v) =
+    multiply(slice->forward.weight, &bundle->forward, g, bundle->value, sums);
+    for (size_t n = 0, v = (size_t)bundle->groups[g] * QV_WIDTH; n < QV_WIDTH; n++, v++) {
+        const struct qv_bend *bend = &bundle->terrain->bends[v];
+        if (bundle->reached[v] == QV_REACHED)
+            QV_LANES(bundle->value, v) =
                 bend->kind == QV_BEND_BENT
                     ? follow_neuron(pass, v, sums[n], v < slice->stage_start[2])
                     : bend->arm->offset + bend->arm->slope * sums[n];
@@ -271,8 +271,8 @@ static void follow_neurons(struct pass *pass, size_t g)
 
 static void finish_lane(const struct pass *pass, size_t lane)
 {
-    const struct qv_terrain *terrain = pass->batch->terrain;
-    struct qv_lane *own = &pass->batch->lanes[lane];
+    const struct qv_terrain *terrain = pass->bundle->terrain;
+    struct qv_lane *own = &pass->bundle->lanes[lane];
     const struct qv_objective *objective = own->objective;
     const struct qv_bend *bend = &terrain->bends[objective->variable];
     bool sum = objective->sign != 0;
@@ -286,27 +286,27 @@ static void finish_lane(const struct pass *pass, size_t lane)
     own->next = (size_t)pass->choice[lane];
 }
 
-void QV_KERNEL(qv_batch_solve)(struct qv_batch *batch, int steps)
+void QV_KERNEL(qv_bundle_solve)(struct qv_bundle *bundle, int steps)
 {
-    QV_KERNEL(qv_batch_load)(batch);
+    QV_KERNEL(qv_bundle_load)(bundle);
     size_t inputs = 0;
-    while (inputs < batch->group_count &&
-           (size_t)batch->groups[inputs] * QV_WIDTH < batch->terrain->slice->inputs)
+    while (inputs < bundle->group_count &&
+           (size_t)bundle->groups[inputs] * QV_WIDTH < bundle->terrain->slice->inputs)
         inputs++;
-    struct pass pass = {.batch = batch};
-    for (size_t lane = 0; lane < batch->count; lane++)
-        pass.next_worth[lane] = batch->lanes[lane].scale;
+    struct pass pass = {.bundle = bundle};
+    for (size_t lane = 0; lane < bundle->count; lane++)
+        pass.next_worth[lane] = bundle->lanes[lane].scale;
     for (int step = 0; step < steps; step++) {
         pass.last = step + 1 == steps;
         pass.pace = PACE * (1 - 0.8F * (float)step / (float)steps);
         pass.worth = pass.next_worth;
         pass.bound = pass.next_worth = qv_all(0);
-        for (size_t g = batch->group_count; g-- > inputs;)
+        for (size_t g = bundle->group_count; g-- > inputs;)
             step_neurons(&pass, g);
         place_inputs(&pass, inputs);
-        for (size_t g = inputs; g < batch->group_count; g++)
+        for (size_t g = inputs; g < bundle->group_count; g++)
             follow_neurons(&pass, g);
     }
-    for (size_t lane = 0; lane < batch->count; lane++)
+    for (size_t lane = 0; lane < bundle->count; lane++)
         finish_lane(&pass, lane);
 }

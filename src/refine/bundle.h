@@ -1,6 +1,6 @@
 /* Bounds on several functions of a slice at once, one in each vector lane. */
-#ifndef QV_REFINE_BATCH_H
-#define QV_REFINE_BATCH_H
+#ifndef QV_REFINE_BUNDLE_H
+#define QV_REFINE_BUNDLE_H
 
 #include "refine/terrain.h"
 
@@ -37,7 +37,7 @@ struct qv_lane {
     size_t next;  /* the neuron to split, or 0 for none */
 };
 
-struct qv_batch {
+struct qv_bundle {
     struct qv_arena arena;
     const struct qv_terrain *terrain;
     size_t width; /* lanes */
@@ -47,10 +47,10 @@ struct qv_batch {
     /* Per variable, a vector of `width` floats. */
     float *multiplier, *distance_multiplier, *value, *base;
     struct qv_lane_neuron *neurons;
-    uint32_t *bent; /* those that the batch reaches */
+    uint32_t *bent; /* those that the bundle reaches */
     size_t bent_count;
 
-    /* Per group, the entries of its tile that matter to the batch. */
+    /* Per group, the entries of its tile that matter to the bundle. */
     struct qv_listing {
         uint32_t *start;
         struct qv_listed {
@@ -62,18 +62,18 @@ struct qv_batch {
     size_t group_count;
 };
 
-QV_DECLARE_KERNEL(bool, qv_batch_init, struct qv_batch *batch, const struct qv_terrain *terrain);
+QV_DECLARE_KERNEL(bool, qv_bundle_init, struct qv_bundle *bundle, const struct qv_terrain *terrain);
 
 /* Improves each lane's multipliers for some steps, and fills in its results. */
-QV_DECLARE_KERNEL(void, qv_batch_solve, struct qv_batch *batch, int steps);
+QV_DECLARE_KERNEL(void, qv_bundle_solve, struct qv_bundle *bundle, int steps);
 
 /* After that: writes a lane's memos, of which there are at most `bent_count`, and counts them. */
-QV_DECLARE_KERNEL(size_t, qv_batch_memos, const struct qv_batch *batch, size_t lane,
+QV_DECLARE_KERNEL(size_t, qv_bundle_memos, const struct qv_bundle *bundle, size_t lane,
                   struct qv_memo *memos);
 
 /* After that: adds to worth[2 * v] and worth[2 * v + 1] how much the lanes' bounds, each times its
  * weight, gain as the range of v narrows from below and from above. */
-QV_DECLARE_KERNEL(void, qv_batch_blame, const struct qv_batch *batch, const float *weights,
+QV_DECLARE_KERNEL(void, qv_bundle_blame, const struct qv_bundle *bundle, const float *weights,
                   float *worth);
 
 #endif
