@@ -63,6 +63,7 @@ include src/bound/files.am
 include src/equilibrium/files.am
 include src/mip/files.am
 include src/sat/files.am
+include src/bisect/files.am
 include src/branch/files.am
 include src/refine/files.am
 include src/verify/files.am

@@ -2,6 +2,7 @@
 #include "branch/branch.h"
 
 #include "base/clock.h"
+#include "bisect/bisect.h"
 #include "bound/deeppoly.h"
 #include "branch/crew.h"
 #include "equilibrium/search.h"
@@ -183,16 +184,8 @@ static void search(struct team *team)
         dismiss(team);
 }
 
-void qv_branch_run(struct qv_query *query)
+void qv_branch_search(struct qv_query *query)
 {
-    if (query->graph->loops) {
-        qv_equilibrium_search(query);
-        return;
-    }
-    if (!query->narrowed)
-        qv_deeppoly_run(query);
-    if (qv_query_done(query) || qv_query_expired(query))
-        return;
     struct qv_slice *slice = qv_slice_new(query);
     struct team *team = slice ? QV_NEW(&slice->arena, struct team, 1) : NULL;
     struct qv_progress *progress =
@@ -208,4 +201,16 @@ void qv_branch_run(struct qv_query *query)
         qv_query_give_up(query, "the network is too large for branch");
     }
     qv_slice_free(slice);
+}
+
+void qv_branch_run(struct qv_query *query)
+{
+    if (query->graph->loops) {
+        qv_equilibrium_search(query);
+        return;
+    }
+    if (!query->narrowed)
+        qv_deeppoly_run(query);
+    if (!qv_query_done(query) && !qv_query_expired(query))
+        qv_bisect_share(query, qv_branch_search);
 }

@@ -1,5 +1,6 @@
 #include "ir/ranges.h"
 
+#include "ir/band.h"
 #include "ir/evaluate.h"
 #include "ir/loop.h"
 
@@ -70,27 +71,17 @@ static void sum_terms(const struct qv_ranges *ranges, const struct qv_graph *gra
     }
 }
 
-/* A float32 sum of n products, in any order, fused or not, errs by at most ((1 + u)^k - 1) times
- * the sum of their magnitudes, with u = 2^-24 and k = n + 1 (Higham, Accuracy and Stability of
- * Numerical Algorithms, section 3.1). Four more cover rounded weights and sources, and a division
- * in place of a product. Underflow, flushed or not, loses at most FLT_MIN per operation. */
 static void narrow_band(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id)
 {
     const struct qv_node *node = &graph->nodes[id];
     const struct qv_affine *affine = &node->affine;
-    double operations = (double)affine->longest_row + affine->roundings + 5;
-    double relative = 4 * (graph->noise + operations * 0x1p-52);
-    double absolute = DBL_MIN;
-    if (qv_graph_float32(graph)) {
-        relative += expm1(operations * 0x1p-24);
-        absolute = affine->band + 2 * operations * FLT_MIN;
-    }
+    struct qv_band error = qv_band_of(graph, affine);
     double *mass = ranges->scratch[0];
     sum_terms(ranges, graph, node, QV_PRODUCT_ABSOLUTE, 0, 0, mass);
     for (size_t i = 0; i < node->size; i++) {
         double total = mass[i] + fabs(affine->constant[i]);
         /* A partial sum may overflow, and then anything can come of it. */
-        double band = total < FLT_MAX / 2 ? relative * total + absolute : 4.0 * FLT_MAX + total;
+        double band = total < FLT_MAX / 2 ? error.relative * total + error.absolute : 4.0 * FLT_MAX + total;
         ranges->band[id][i] = qv_min(band, ranges->band[id][i]);
     }
 }

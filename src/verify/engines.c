@@ -3,6 +3,7 @@
 #include "attack/attack.h"
 #include "attack/enumerate.h"
 #include "base/clock.h"
+#include "bisect/bisect.h"
 #include "bound/deeppoly.h"
 #include "branch/branch.h"
 #include "equilibrium/linear.h"
@@ -21,6 +22,7 @@ static const struct qv_engine engines[] = {
     {"branch", qv_branch_run, 4, QV_TRUST_SOUND, "the native branch and bound"},
     {"refine", qv_refine_run, 4, QV_TRUST_SOUND, "a search per hidden range, in turns with branch"},
     {"linear", qv_linear_run, 0, QV_TRUST_SOUND, "linear solves that bound a fixed point"},
+    {"bisect", qv_bisect_run, 4, QV_TRUST_SOUND, "halves the box of inputs; for few inputs"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
     {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
     {"learn", qv_learn_run, 1, QV_TRUST_SOUND, "clause learning that counts sums natively"},

@@ -1,4 +1,5 @@
 #include "branch/branch.h"
+#include "bound/deeppoly.h"
 #include "support/networks.h"
 
 #include <criterion/criterion.h>
@@ -13,21 +14,30 @@ static void decides_all(void (*engine)(struct qv_query *), size_t count)
     }
 }
 
+/* These networks have so few inputs that the engine itself leaves most of them to bisect. */
+static void on_a_slice(struct qv_query *query)
+{
+    qv_deeppoly_run(query);
+    if (!qv_query_done(query))
+        qv_branch_search(query);
+}
+
 Test(branch, decides_as_enumeration_does)
 {
-    decides_all(qv_branch_run, 150);
+    decides_all(on_a_slice, 150);
+    decides_all(qv_branch_run, 30);
 }
 
 static void with_avx2(struct qv_query *query)
 {
     query->settings.vectors = 1;
-    qv_branch_run(query);
+    on_a_slice(query);
 }
 
 static void with_portable_code(struct qv_query *query)
 {
     query->settings.vectors = 2;
-    qv_branch_run(query);
+    on_a_slice(query);
 }
 
 Test(branch, decides_alike_with_narrower_vectors)
@@ -40,7 +50,7 @@ static void on_neurons_with_threads(struct qv_query *query)
 {
     query->settings.branching = QV_BRANCHING_NEURONS;
     query->threads = 3;
-    qv_branch_run(query);
+    on_a_slice(query);
 }
 
 Test(branch, decides_alike_when_it_splits_neurons_first_on_several_threads)

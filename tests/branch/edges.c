@@ -8,7 +8,7 @@
 #include <criterion/criterion.h>
 
 /* Decides whether y[0] stays below `limit` with both inputs in a range. */
-static enum qv_verdict stays_below(const char *text, struct qv_range range, double limit)
+static enum qv_verdict decide(const char *text, struct qv_range range, double limit, int branching)
 {
     struct qv_model model = model_from_text(text);
     const struct qv_summand output = {false, 0, -1};
@@ -21,10 +21,18 @@ static enum qv_verdict stays_below(const char *text, struct qv_range range, doub
     struct qv_query *query = qv_query_new(model.graph, (struct qv_box){lower, upper}, &property);
     cr_assert_not_null(query);
     query->deadline = qv_now() + 60;
+    query->settings.branching = branching;
     qv_branch_run(query);
     enum qv_verdict verdict = qv_query_verdict(query);
     qv_query_free(query);
     qv_model_release(&model);
+    return verdict;
+}
+
+static enum qv_verdict stays_below(const char *text, struct qv_range range, double limit)
+{
+    enum qv_verdict verdict = decide(text, range, limit, QV_BRANCHING_NEURONS);
+    cr_assert_eq(decide(text, range, limit, QV_BRANCHING_INPUTS), verdict);
     return verdict;
 }
 

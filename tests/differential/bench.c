@@ -339,7 +339,8 @@ bool bench_trap(struct bench *bench, double seconds, uint64_t *tried, struct qv_
     if (!query->graph->loops && qv_random_below(&query->random, 2))
         qv_deeppoly_narrow(query);
     bool kept = (!judgement.broken || trap_branch(query, values, tried, fault)) &&
-                trap_cuts(query, values, tried, fault);
+                trap_cuts(query, values, tried, fault) &&
+                (!judgement.broken || trap_bisect(query, values[0], tried, fault));
     qv_query_free(query);
     return kept;
 }

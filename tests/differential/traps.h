@@ -12,6 +12,10 @@
 bool trap_branch(struct qv_query *query, double *const *values, uint64_t *tried,
                  struct qv_error *fault);
 
+/* The same through the boxes of `bisect`. */
+bool trap_bisect(struct qv_query *query, const double *input, uint64_t *tried,
+                 struct qv_error *fault);
+
 /* Tries the rows of `mip` on any input, then the cuts at random points of boxes that hold it. */
 bool trap_cuts(struct qv_query *query, double *const *values, uint64_t *tried,
                struct qv_error *fault);

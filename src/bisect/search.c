@@ -1,0 +1,265 @@
+/* A worker takes the most promising box from a heap and goes depth first for a while, which keeps
+ * its folds in the cache. Then it puts back what is left, so that a small violating set is not kept
+ * waiting behind a long proof. */
+#include "bisect/search.h"
+
+#include "base/clock.h"
+#include "bisect/worker.h"
+
+#include <stdlib.h>
+
+enum { MOST_WORKERS = 256, MOST_WAITING = 1 << 16, SHORTEST_DIVE = 16 };
+
+/* With more than this in boxes and folds, workers stay depth first. */
+#define MOST_BYTES ((size_t)192 << 20)
+
+/* Threads are not worth starting for less. */
+#define SECONDS_ALONE 0.001
+
+struct seat {
+    struct qv_bisection *search;
+    struct qv_bisect_worker *worker;
+    struct qv_bisect_box *stack;
+    pthread_t thread;
+};
+
+struct qv_bisection {
+    struct qv_arena arena;
+    struct qv_bisect_common common;
+    double started;
+    atomic_uint idle; /* threads that wait for a box */
+
+    /* Under the common lock. */
+    pthread_cond_t change;
+    struct qv_bisect_box **heap;
+    size_t waiting;
+    unsigned threads;
+    struct seat seats[MOST_WORKERS];
+};
+
+static void push(struct qv_bisection *search, struct qv_bisect_box *box)
+{
+    size_t at = search->waiting++;
+    for (; at && box->rank < search->heap[(at - 1) / 2]->rank; at = (at - 1) / 2)
+        search->heap[at] = search->heap[(at - 1) / 2];
+    search->heap[at] = box;
+}
+
+static struct qv_bisect_box *pop(struct qv_bisection *search)
+{
+    struct qv_bisect_box **heap = search->heap;
+    struct qv_bisect_box *best = heap[0];
+    struct qv_bisect_box *last = heap[--search->waiting];
+    size_t at = 0;
+    for (size_t child = 1; child < search->waiting; at = child, child = 2 * at + 1) {
+        child += child + 1 < search->waiting && heap[child + 1]->rank < heap[child]->rank;
+        if (!(heap[child]->rank < last->rank))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    best->next = NULL;
+    return best;
+}
+
+/* Puts a worker's boxes on the heap, if there is room for them or somebody has none. */
+static void put_back(struct seat *seat)
+{
+    struct qv_bisection *search = seat->search;
+    pthread_mutex_lock(&search->common.lock);
+    if (search->common.bytes < MOST_BYTES || !search->waiting)
+        for (; seat->stack && search->waiting < MOST_WAITING; seat->stack = seat->stack->next)
+            push(search, seat->stack);
+    pthread_cond_broadcast(&search->change);
+    pthread_mutex_unlock(&search->common.lock);
+}
+
+/* Waits for a box. False if none will come. */
+static bool take(struct seat *seat)
+{
+    struct qv_bisection *search = seat->search;
+    pthread_mutex_lock(&search->common.lock);
+    search->idle++;
+    while (!search->waiting && search->idle < search->threads && !search->common.stop)
+        pthread_cond_wait(&search->change, &search->common.lock);
+    if (search->waiting && !search->common.stop) {
+        seat->stack = pop(search);
+        search->idle--;
+    }
+    pthread_mutex_unlock(&search->common.lock);
+    return seat->stack != NULL;
+}
+
+static void hire(struct qv_bisection *search);
+
+static void dive(struct seat *seat)
+{
+    struct qv_bisection *search = seat->search;
+    struct qv_bisect_worker *worker = seat->worker;
+    uint64_t end = worker->boxes + SHORTEST_DIVE + worker->boxes / 64;
+    do {
+        struct qv_bisect_box *box = seat->stack;
+        /* A small box takes little longer than a look at the clock. */
+        bool look = worker->boxes % 16 == 0 || !box->fold || box->fold->count > 128;
+        if (look && qv_query_expired(search->common.net.query))
+            search->common.stop = true;
+        if (search->common.stop)
+            return;
+        seat->stack = box->next;
+        struct qv_bisect_box *left = qv_bisect_worker_step(worker, box);
+        if (left) {
+            (left->next ? left->next : left)->next = seat->stack;
+            seat->stack = left;
+        }
+    } while (seat->stack && worker->boxes < end && !(search->idle && seat->stack->next));
+}
+
+static void *work(void *argument)
+{
+    struct seat *seat = argument;
+    struct qv_bisection *search = seat->search;
+    while (!search->common.stop && (seat->stack || take(seat))) {
+        dive(seat);
+        if (seat->stack)
+            put_back(seat);
+        if (seat == search->seats)
+            hire(search);
+    }
+    pthread_mutex_lock(&search->common.lock);
+    pthread_cond_broadcast(&search->change);
+    pthread_mutex_unlock(&search->common.lock);
+    return NULL;
+}
+
+static bool furnish(struct qv_bisection *search, struct seat *seat)
+{
+    seat->search = search;
+    if (!seat->worker && (seat->worker = qv_bisect_worker_new(&search->common)))
+        seat->worker->bounder.random.state = qv_random_bits(&search->common.net.query->random);
+    return seat->worker != NULL;
+}
+
+/* Only the first thread changes `threads`. A thread's stack holds a few folds as large as the
+ * first, so a large network gets fewer threads. */
+static void hire(struct qv_bisection *search)
+{
+    size_t count = search->common.net.count;
+    while (search->threads < qv_query_threads(search->common.net.query) &&
+           search->threads < MOST_WORKERS && search->threads * count * count < MOST_BYTES / 4 &&
+           qv_now() > search->started + SECONDS_ALONE) {
+        struct seat *seat = &search->seats[search->threads];
+        pthread_mutex_lock(&search->common.lock);
+        bool hired = search->waiting && furnish(search, seat) &&
+                     pthread_create(&seat->thread, NULL, work, seat) == 0;
+        search->threads += hired;
+        pthread_mutex_unlock(&search->common.lock);
+        if (!hired)
+            return;
+    }
+}
+
+static bool open_somewhere(const struct qv_bisection *search, size_t aim)
+{
+    for (size_t k = 0; k < search->waiting; k++)
+        if (search->heap[k]->open[aim])
+            return true;
+    for (size_t k = 0; k < MOST_WORKERS; k++)
+        for (const struct qv_bisect_box *box = search->seats[k].stack; box; box = box->next)
+            if (box->open[aim])
+                return true;
+    return false;
+}
+
+/* True if a box is left. */
+static bool close_goals(struct qv_bisection *search)
+{
+    const struct qv_bisect_net *net = &search->common.net;
+    struct qv_query *query = net->query;
+    bool left = false;
+    for (size_t g = 0, a = 0; g < query->goal_count && !query->falsified; g++) {
+        bool closed = true;
+        for (; a < net->aim_count && net->aims[a].goal == &query->goals[g]; a++) {
+            bool open = open_somewhere(search, a);
+            closed &= !open && !search->common.abandoned[a];
+            left |= open;
+        }
+        if (closed)
+            qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
+    }
+    return left;
+}
+
+/* Threads that have ended leave their boxes to the first. */
+static void dismiss(struct qv_bisection *search)
+{
+    struct qv_counters *counters = &search->common.net.query->counters;
+    for (size_t k = 1; k < search->threads; k++)
+        pthread_join(search->seats[k].thread, NULL);
+    for (size_t k = 0; k < search->threads; k++) {
+        struct seat *seat = &search->seats[k];
+        counters->nodes += seat->worker->boxes;
+        counters->evaluations += seat->worker->evaluations;
+        seat->worker->boxes = seat->worker->evaluations = 0;
+        while (k && seat->stack) {
+            struct qv_bisect_box *box = seat->stack;
+            seat->stack = box->next;
+            box->next = search->seats[0].stack;
+            search->seats[0].stack = box;
+        }
+    }
+}
+
+bool qv_bisection_run(struct qv_bisection *search)
+{
+    search->started = qv_now();
+    search->common.stop = false;
+    search->idle = 0;
+    search->threads = 1;
+    work(search->seats);
+    dismiss(search);
+    return close_goals(search) && qv_query_expired(search->common.net.query);
+}
+
+struct qv_bisection *qv_bisection_new(struct qv_query *query)
+{
+    struct qv_bisection *search = calloc(1, sizeof *search);
+    if (!search)
+        return NULL;
+    struct qv_bisect_common *common = &search->common;
+    common->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    search->change = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    search->heap = malloc(MOST_WAITING * sizeof(struct qv_bisect_box *));
+    if (search->heap && qv_bisect_net_init(&common->net, query, &search->arena) &&
+        (common->abandoned = QV_NEW(&search->arena, bool, common->net.aim_count)) &&
+        furnish(search, search->seats) &&
+        (!common->net.aim_count ||
+         (search->seats->stack = qv_bisect_box_root(&common->net, &common->bytes))))
+        return search;
+    qv_bisection_free(search);
+    return NULL;
+}
+
+const struct qv_bisect_net *qv_bisection_net(const struct qv_bisection *search)
+{
+    return &search->common.net;
+}
+
+void qv_bisection_free(struct qv_bisection *search)
+{
+    if (!search)
+        return;
+    for (size_t k = 0; k < search->waiting; k++)
+        qv_bisect_box_free(search->heap[k], &search->common.bytes);
+    while (search->seats->stack) {
+        struct qv_bisect_box *box = search->seats->stack;
+        search->seats->stack = box->next;
+        qv_bisect_box_free(box, &search->common.bytes);
+    }
+    for (size_t k = 0; k < MOST_WORKERS; k++)
+        qv_bisect_worker_free(search->seats[k].worker);
+    pthread_cond_destroy(&search->change);
+    pthread_mutex_destroy(&search->common.lock);
+    qv_arena_release(&search->arena);
+    free(search->heap);
+    free(search);
+}
