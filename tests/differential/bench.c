@@ -359,6 +359,9 @@ bool bench_replay(const char *path, double seconds, enum qv_outcome *outcome,
     struct trial trial;
     struct bench *bench = trial_read(&trial, path, fault) ? bench_new(&trial, fault) : NULL;
     bool right = bench && bench_repeat(bench, seconds, outcome, fault);
+    for (size_t k = 0; right && !bench->plan->options->engine.given && k < qv_engine_count(); k++)
+        right = bench_ask(bench, contestant_name(k), seconds, outcome, fault) ||
+                qv_fail_in(fault, "%s", contestant_name(k));
     bench_free(bench);
     trial_free(&trial);
     return right;

@@ -27,7 +27,8 @@ bool bench_trap(struct bench *bench, double seconds, uint64_t *tried, struct qv_
 bool bench_repeat(struct bench *bench, double seconds, enum qv_outcome *outcome,
                   struct qv_error *fault);
 
-/* The same for the trial in a file, which is a fault if it cannot be read. */
+/* The same for the trial in a file, which is a fault if it cannot be read. One that names no engine
+ * is put to them all. */
 bool bench_replay(const char *path, double seconds, enum qv_outcome *outcome,
                   struct qv_error *fault);
 

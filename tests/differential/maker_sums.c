@@ -132,9 +132,9 @@ static void choose_device(struct maker *maker, struct qv_node *node, double magn
     if (!node->integer && maker_one_in(maker, 6)) {
         node->affine.band = magnitude * ldexp(1, -maker_between(maker, 4, 24));
         node->affine.roundings = (uint32_t)maker_between(maker, 0, 2);
-    } else if (node->integer && maker_one_in(maker, 60)) {
+    } else if (node->integer && maker_one_in(maker, 40)) {
         node->affine.headroom = maker_between(maker, 0, 1);
-        node->affine.bits = (int)qv_clamp(log2(magnitude + 1) + maker_between(maker, 2, 3), 4, 48);
+        node->affine.bits = (int)qv_clamp(log2(magnitude + 1) + maker_between(maker, 1, 3), 4, 48);
     } else if (node->integer && !maker->style.big) {
         node->affine.bits = 32;
     }
