@@ -82,6 +82,23 @@ static void need_sources(struct qv_encoding *encoding, qv_id id, struct qv_arena
     }
 }
 
+/* Each element of a loop depends on all the others. */
+static void need_loop(struct qv_encoding *encoding, qv_id id, struct qv_encoding_size *size)
+{
+    const struct qv_query *query = encoding->request.query;
+    const struct qv_node *node = &query->graph->nodes[id];
+    bool any = false;
+    for (size_t i = 0; i < node->size; i++)
+        any |= encoding->needed[id][i];
+    for (size_t i = 0; any && i < node->size; i++) {
+        need(encoding, id, i);
+        size->entries += encoding->needed[id][i] ? (double)node->size : 0;
+        /* A folded sum is written out even where its range is one point. */
+        encoding->needed[node->loop.source][i] |=
+            encoding->needed[id][i] && qv_encoding_folds(query->graph, node->loop.source);
+    }
+}
+
 bool qv_encoding_mark(struct qv_encoding *encoding, struct qv_encoding_size *size)
 {
     const struct qv_graph *graph = encoding->request.query->graph;
@@ -95,6 +112,8 @@ bool qv_encoding_mark(struct qv_encoding *encoding, struct qv_encoding_size *siz
         need_request(encoding);
     for (qv_id id = qv_graph_last(graph); id > 0 && size->entries <= QV_MOST_ENTRIES; id--) {
         struct qv_arena scratch = {0};
+        if (graph->nodes[id].kind == QV_LOOP)
+            need_loop(encoding, id, size);
         (graph->nodes[id].kind == QV_AFFINE ? need_terms : need_sources)(encoding, id, &scratch,
                                                                          size);
         if (qv_arena_failed(&scratch))

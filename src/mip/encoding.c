@@ -6,6 +6,13 @@ static const size_t MOST_BYTES = (size_t)256 << 20;
 /* Beyond this a solver's tolerances cannot tell neighbouring whole numbers apart. */
 static const double WIDEST_RANGE = 0x1p31;
 static const double LARGEST_INPUT = 0x1p24;
+static const char TOO_WIDE[] = "a value's range is too wide for the solver's tolerances";
+
+void qv_encoding_check_width(struct qv_encoding *encoding, struct qv_range range)
+{
+    if (range.upper - range.lower > WIDEST_RANGE)
+        encoding->refusal = TOO_WIDE;
+}
 
 struct qv_range qv_encoding_range(const struct qv_encoding *encoding, qv_id id, size_t index)
 {
@@ -40,25 +47,28 @@ struct qv_value qv_encoding_define(struct qv_encoding *encoding, struct qv_range
     return value;
 }
 
-struct row_scratch {
-    uint32_t *columns;
-    double *weights;
-};
-
-/* A sum of at most one column that nothing rounds needs no column of its own. */
-static struct qv_value encode_sum(struct qv_encoding *encoding, qv_id id, size_t index,
-                                  struct row_scratch scratch)
+void qv_encoding_add_sum(struct qv_encoding *encoding, qv_id id, size_t index, double factor,
+                         struct qv_row_scratch scratch)
 {
     const struct qv_node *node = &encoding->request.query->graph->nodes[id];
     struct qv_rows *rows = &encoding->program.rows;
-    rows->constant = node->affine.constant[index];
+    rows->constant += factor * node->affine.constant[index];
     for (size_t t = 0; t < node->affine.term_count; t++) {
         const struct qv_term *term = &node->affine.terms[t];
         size_t count = qv_term_row(term, index, scratch.columns, scratch.weights);
         for (size_t k = 0; k < count; k++)
             qv_rows_add_value(rows, encoding->values[term->source][scratch.columns[k]],
-                              scratch.weights[k]);
+                              factor * scratch.weights[k]);
     }
+}
+
+/* A sum of at most one column that nothing rounds needs no column of its own. */
+static struct qv_value encode_sum(struct qv_encoding *encoding, qv_id id, size_t index,
+                                  struct qv_row_scratch scratch)
+{
+    const struct qv_node *node = &encoding->request.query->graph->nodes[id];
+    struct qv_rows *rows = &encoding->program.rows;
+    qv_encoding_add_sum(encoding, id, index, 1, scratch);
     if (qv_node_rounds(node) || rows->entries > rows->open + 1)
         return qv_encoding_define(encoding, qv_encoding_range(encoding, id, index),
                                   qv_encoding_band(encoding, id, index), node->integer);
@@ -70,14 +80,14 @@ static struct qv_value encode_sum(struct qv_encoding *encoding, qv_id id, size_t
 }
 
 static struct qv_value encode_element(struct qv_encoding *encoding, qv_id id, size_t index,
-                                      struct row_scratch scratch)
+                                      struct qv_row_scratch scratch)
 {
     const struct qv_node *node = &encoding->request.query->graph->nodes[id];
     struct qv_range range = qv_encoding_range(encoding, id, index);
-    if (range.upper - range.lower > WIDEST_RANGE ||
-        (node->kind == QV_INPUT && node->integer && range.lower < range.upper &&
-         qv_range_magnitude(range) > LARGEST_INPUT))
-        encoding->refusal = "a value's range is too wide for the solver's tolerances";
+    qv_encoding_check_width(encoding, range);
+    if (node->kind == QV_INPUT && node->integer && range.lower < range.upper &&
+        qv_range_magnitude(range) > LARGEST_INPUT)
+        encoding->refusal = TOO_WIDE;
     encoding->program.infeasible |= qv_range_empty(range);
     if (!encoding->needed[id][index] || encoding->refusal || qv_range_empty(range))
         return (struct qv_value){QV_NONE, 0, range.lower};
@@ -87,6 +97,8 @@ static struct qv_value encode_element(struct qv_encoding *encoding, qv_id id, si
             qv_program_column(&encoding->program, range,
                               node->integer ? QV_INTEGER_INPUT : QV_CONTINUOUS),
             1, 0};
+    case QV_LOOP:
+        return (struct qv_value){qv_program_column(&encoding->program, range, QV_CONTINUOUS), 1, 0};
     case QV_AFFINE:
         return encode_sum(encoding, id, index, scratch);
     case QV_MAP:
@@ -98,16 +110,21 @@ static struct qv_value encode_element(struct qv_encoding *encoding, qv_id id, si
 
 static void encode_node(struct qv_encoding *encoding, qv_id id)
 {
-    const struct qv_node *node = &encoding->request.query->graph->nodes[id];
-    size_t longest = node->kind == QV_AFFINE ? node->affine.longest_row : 0;
-    struct row_scratch scratch = {QV_NEW(&encoding->arena, uint32_t, longest),
-                                  QV_NEW(&encoding->arena, double, longest)};
+    const struct qv_graph *graph = encoding->request.query->graph;
+    const struct qv_node *node = &graph->nodes[id];
+    const struct qv_node *sum = node->kind == QV_LOOP ? &graph->nodes[node->loop.source] : node;
+    size_t longest = sum->kind == QV_AFFINE ? sum->affine.longest_row : 0;
+    bool folded = qv_encoding_folds(graph, id);
+    struct qv_row_scratch scratch = {QV_NEW(&encoding->arena, uint32_t, longest),
+                                     QV_NEW(&encoding->arena, double, longest)};
     encoding->values[id] = QV_NEW(&encoding->arena, struct qv_value, node->size);
     for (size_t i = 0; i < node->size && qv_encoding_check(encoding); i++) {
         struct qv_value value = {QV_NONE, 0, encoding->request.query->ranges.lower[id][i]};
         encoding->values[id][i] =
-            encoding->needed[id][i] ? encode_element(encoding, id, i, scratch) : value;
+            encoding->needed[id][i] && !folded ? encode_element(encoding, id, i, scratch) : value;
     }
+    if (node->kind == QV_LOOP)
+        qv_encoding_loop(encoding, id, scratch);
 }
 
 /* An element with a column of its own has its fence as bounds, and then this row is dropped. */
@@ -132,8 +149,6 @@ bool qv_encoding_make(struct qv_encoding *encoding, const struct qv_request *req
     const struct qv_graph *graph = request->query->graph;
     *encoding = (struct qv_encoding){.arena.limit = MOST_BYTES, .request = *request};
     struct qv_encoding_size size;
-    if (graph->loops)
-        encoding->refusal = "a fixed point is not encoded; give --iterations";
     encoding->program.rows.failed = !qv_encoding_mark(encoding, &size);
     encoding->values = QV_NEW(&encoding->arena, struct qv_value *, graph->count);
     for (qv_id id = 0; id < graph->count && qv_encoding_check(encoding); id++)
@@ -173,9 +188,13 @@ void qv_encoding_solution(const struct qv_encoding *encoding, double *const *val
     for (size_t n = 0; n < encoding->neuron_count; n++) {
         const struct qv_neuron *neuron = &encoding->neurons[n];
         const struct qv_curve *curve = &neuron->curve;
-        double x = values[graph->nodes[neuron->node].map.source][neuron->index] - curve->origin;
-        solution[neuron->output] =
-            (values[neuron->node][neuron->index] - curve->base) / curve->unit;
+        const struct qv_node *node = &graph->nodes[neuron->node];
+        double y = values[neuron->node][neuron->index];
+        /* Of a loop's sum only the side is known. */
+        double x = node->kind == QV_MAP ? values[node->map.source][neuron->index] - curve->origin
+                   : y > 0              ? y - curve->origin
+                                        : 0;
+        solution[neuron->output] = (y - curve->base) / curve->unit;
         for (size_t k = 1; k < curve->piece_count; k++)
             solution[neuron->choice.first + (int)k - 1] =
                 x >= curve->corners[curve->pieces[k].first].x;

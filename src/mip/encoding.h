@@ -108,6 +108,32 @@ bool qv_sum_reads_whole_inputs(const struct qv_program *program, struct qv_sum s
 bool qv_encoding_mark(struct qv_encoding *encoding, struct qv_encoding_size *size);
 struct qv_value qv_encoding_map(struct qv_encoding *encoding, qv_id id, size_t index);
 struct qv_value qv_encoding_pool(struct qv_encoding *encoding, qv_id id, size_t index);
+
+/* Room for the longest row of a sum. */
+struct qv_row_scratch {
+    uint32_t *columns;
+    double *weights;
+};
+
+/* Ties the columns of a LOOP node to each other and to its source. */
+void qv_encoding_loop(struct qv_encoding *encoding, qv_id id, struct qv_row_scratch scratch);
+
+/* Whether a node is a sum that only a loop reads. It is written into the loop's own sums, so that
+ * cuts see the inputs. */
+bool qv_encoding_folds(const struct qv_graph *graph, qv_id id);
+
+/* Adds a multiple of an element of an AFFINE node to the row being built. */
+void qv_encoding_add_sum(struct qv_encoding *encoding, qv_id id, size_t index, double factor,
+                         struct qv_row_scratch scratch);
+
+/* A table of a value that lies in a range, as an element of a node. */
+struct qv_value qv_encoding_curve(struct qv_encoding *encoding, qv_id id, size_t index,
+                                  const struct qv_table *table, struct qv_value source,
+                                  struct qv_range range);
+
+/* Refuses a range that a solver cannot resolve. */
+void qv_encoding_check_width(struct qv_encoding *encoding, struct qv_range range);
+
 void qv_encoding_extend(struct qv_encoding *encoding);
 
 /* An element's range, fences included, and its band. */

@@ -118,11 +118,17 @@ static double choose_margin(const struct qv_encoding *encoding, struct qv_value 
 
 struct qv_value qv_encoding_map(struct qv_encoding *encoding, qv_id id, size_t index)
 {
+    const struct qv_node *node = &encoding->request.query->graph->nodes[id];
+    return qv_encoding_curve(encoding, id, index, qv_node_table(node, index),
+                             encoding->values[node->map.source][index],
+                             qv_encoding_range(encoding, node->map.source, index));
+}
+
+struct qv_value qv_encoding_curve(struct qv_encoding *encoding, qv_id id, size_t index,
+                                  const struct qv_table *table, struct qv_value source,
+                                  struct qv_range range)
+{
     const struct qv_query *query = encoding->request.query;
-    const struct qv_node *node = &query->graph->nodes[id];
-    const struct qv_table *table = qv_node_table(node, index);
-    struct qv_value source = encoding->values[node->map.source][index];
-    struct qv_range range = qv_encoding_range(encoding, node->map.source, index);
     if (table->integer_source)
         range = qv_range_meet(range, qv_program_range(&encoding->program, source));
     encoding->program.infeasible |= qv_range_empty(range);
