@@ -60,6 +60,7 @@ include src/cut/files.am
 include src/slice/files.am
 include src/attack/files.am
 include src/bound/files.am
+include src/zonotope/files.am
 include src/equilibrium/files.am
 include src/mip/files.am
 include src/sat/files.am

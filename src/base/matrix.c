@@ -61,6 +61,20 @@ double qv_vector_dot(const double *a, const double *b, size_t count)
     return sum;
 }
 
+QV_VECTORISED static double length(const double *vector, size_t count)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t j = 0; j < count; j++)
+        sum += fabs(vector[j]);
+    return sum;
+}
+
+double qv_vector_length(const double *vector, size_t count)
+{
+    return length(vector, count);
+}
+
 QV_INLINE void add(double *restrict sum, double factor, const double *vector, size_t count)
 {
 #pragma omp simd

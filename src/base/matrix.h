@@ -46,6 +46,9 @@ bool qv_matrix_invert(struct qv_matrix *matrix, size_t *order);
 
 double qv_vector_dot(const double *a, const double *b, size_t count);
 
+/* The sum of the magnitudes. */
+double qv_vector_length(const double *vector, size_t count);
+
 /* sum += factor * vector. */
 void qv_vector_add(double *sum, double factor, const double *vector, size_t count);
 

@@ -57,30 +57,25 @@ static void narrow_system(struct qv_system *system, bool hasty)
         before = height;
     }
     qv_system_publish(system);
+    query->narrowed |= QV_NARROWED_LOOPS;
 }
 
-static void run(struct qv_query *query, bool hasty)
+static void narrow_fully(struct qv_system *system)
 {
-    const struct qv_graph *graph = query->graph;
-    if (!graph->loops)
-        qv_query_give_up(query, "this engine is for equilibrium models");
-    for (qv_id id = 0; id < graph->count; id++) {
-        struct qv_system *system =
-            graph->nodes[id].kind == QV_LOOP ? qv_system_new(query, id) : NULL;
-        if (system)
-            narrow_system(system, hasty);
-        qv_system_free(system);
-    }
-    qv_query_close_by_ranges(query);
-    query->narrowed |= QV_NARROWED_LOOPS;
+    narrow_system(system, false);
+}
+
+static void narrow_hastily(struct qv_system *system)
+{
+    narrow_system(system, true);
 }
 
 void qv_linear_run(struct qv_query *query)
 {
-    run(query, false);
+    qv_system_visit(query, narrow_fully);
 }
 
 void qv_linear_glance(struct qv_query *query)
 {
-    run(query, true);
+    qv_system_visit(query, narrow_hastily);
 }

@@ -244,3 +244,20 @@ void qv_system_lift(const struct qv_system *system, const double *x, double *inp
             input[i] = range.lower * (1 - x[column[i]]) / 2 + range.upper * (1 + x[column[i]]) / 2;
     }
 }
+
+void qv_system_visit(struct qv_query *query, void (*work)(struct qv_system *system))
+{
+    const struct qv_graph *graph = query->graph;
+    if (!graph->loops) {
+        qv_query_give_up(query, "this engine is for equilibrium models, without --iterations");
+        return;
+    }
+    for (qv_id id = 0; id < graph->count; id++) {
+        struct qv_system *system =
+            graph->nodes[id].kind == QV_LOOP ? qv_system_new(query, id) : NULL;
+        if (system)
+            work(system);
+        qv_system_free(system);
+    }
+    qv_query_close_by_ranges(query);
+}

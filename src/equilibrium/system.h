@@ -48,6 +48,10 @@ void qv_system_publish(const struct qv_system *system);
 /* The model's input for a point of the x. */
 void qv_system_lift(const struct qv_system *system, const double *x, double *input);
 
+/* Does some work on the system of each loop in turn, then closes the goals that the ranges rule
+ * out. Gives up on a graph without a loop. */
+void qv_system_visit(struct qv_query *query, void (*work)(struct qv_system *system));
+
 /* The last loop of a graph that has one. */
 qv_id qv_system_last_loop(const struct qv_graph *graph);
 

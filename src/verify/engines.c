@@ -6,6 +6,7 @@
 #include "bisect/bisect.h"
 #include "bound/deeppoly.h"
 #include "branch/branch.h"
+#include "equilibrium/craft.h"
 #include "equilibrium/linear.h"
 #include "mip/mip.h"
 #include "refine/refine.h"
@@ -23,6 +24,7 @@ static const struct qv_engine engines[] = {
     {"refine", qv_refine_run, 4, QV_TRUST_SOUND, "a search per hidden range, in turns with branch"},
     {"linear", qv_linear_run, 0, QV_TRUST_SOUND, "linear solves that bound a fixed point"},
     {"bisect", qv_bisect_run, 4, QV_TRUST_SOUND, "halves the box of inputs; for few inputs"},
+    {"craft", qv_craft_run, 0, QV_TRUST_SOUND, "an equilibrium's solver, run on zonotopes"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
     {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
     {"learn", qv_learn_run, 1, QV_TRUST_SOUND, "clause learning that counts sums natively"},
@@ -81,7 +83,8 @@ bool qv_lineup_parse(const char *text, struct qv_lineup *lineup, struct qv_error
 
 static bool follows_loops(const struct qv_engine *engine)
 {
-    static const char *const names[] = {"interval", "attack", "enumerate", "branch", "linear"};
+    static const char *const names[] = {"interval", "attack", "enumerate", "branch",
+                                        "linear",   "craft",  "mip"};
     for (size_t k = 0; k < QV_COUNT(names); k++)
         if (strcmp(engine->name, names[k]) == 0)
             return true;
