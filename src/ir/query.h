@@ -46,6 +46,7 @@ struct qv_query {
     struct qv_random random;
     /* If not NULL, where `sat` may leave a solver for later queries; see qv_sat_solver_free. */
     struct qv_sat_solver **kept_solver;
+    struct qv_proof *proof; /* if not NULL, where engines record their steps; see proof/proof.h */
 
     /* Groups that every goal demands in its rows, so an engine may use them or not. The ranges
      * then need only hold for inputs that respect them. */

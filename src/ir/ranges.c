@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-static void forget(struct qv_ranges *ranges, const struct qv_graph *graph)
+static void forget(struct qv_ranges *ranges, const struct qv_graph *graph, qv_id first)
 {
-    for (size_t n = 0; n < graph->count; n++) {
+    for (size_t n = first; n < graph->count; n++) {
         const struct qv_node *node = &graph->nodes[n];
         for (size_t i = 0; i < node->size; i++) {
             ranges->lower[n][i] = node->range.lower;
@@ -41,16 +41,25 @@ bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, stru
         ranges->scratch[k] = QV_NEW(arena, double, largest);
     if (qv_arena_failed(arena) || !ranges->band || !ranges->slack)
         return false;
-    forget(ranges, graph);
+    ranges->spare = 0;
+    forget(ranges, graph, 0);
     return true;
 }
 
 void qv_ranges_reset(struct qv_ranges *ranges, const struct qv_graph *graph, const double *lower,
                      const double *upper)
 {
-    forget(ranges, graph);
+    forget(ranges, graph, 1);
     memcpy(ranges->lower[0], lower, graph->nodes[0].size * sizeof *lower);
     memcpy(ranges->upper[0], upper, graph->nodes[0].size * sizeof *upper);
+}
+
+void qv_ranges_spare(struct qv_ranges *ranges, const struct qv_graph *graph, double spare)
+{
+    ranges->spare = spare;
+    forget(ranges, graph, 1);
+    for (qv_id id = 1; id < graph->count; id++)
+        qv_ranges_step(ranges, graph, id);
 }
 
 /* sum = the terms of a node applied to a * lower + b * upper of their sources, or to the larger
@@ -76,6 +85,7 @@ static void narrow_band(struct qv_ranges *ranges, const struct qv_graph *graph, 
     const struct qv_node *node = &graph->nodes[id];
     const struct qv_affine *affine = &node->affine;
     struct qv_band error = qv_band_of(graph, affine);
+    error.relative += ranges->spare;
     double *mass = ranges->scratch[0];
     sum_terms(ranges, graph, node, QV_PRODUCT_ABSOLUTE, 0, 0, mass);
     for (size_t i = 0; i < node->size; i++) {

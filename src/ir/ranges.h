@@ -12,6 +12,7 @@ struct qv_ranges {
      * in any order. It also covers the error of a double sum over that element's weights.
      * NULL for a node that does not round. */
     double **band;
+    double spare; /* the share of its mass that each sum's band has to spare */
     /* Of a LOOP node, and NULL for the others: upper bounds on z - W z - source. */
     double **slack;
     double *scratch[3];
@@ -25,6 +26,9 @@ bool qv_ranges_init(struct qv_ranges *ranges, const struct qv_graph *graph, stru
 /* Forgets all that is known, and sets the input's box. */
 void qv_ranges_reset(struct qv_ranges *ranges, const struct qv_graph *graph, const double *lower,
                      const double *upper);
+
+/* Forgets all but the input's box, and propagates it again with room to spare in the bands. */
+void qv_ranges_spare(struct qv_ranges *ranges, const struct qv_graph *graph, double spare);
 
 /* Narrows one node to what its sources' ranges allow, rounding outward. False if that leaves an
  * element no value, which then keeps its range. */

@@ -99,6 +99,7 @@ enum qv_option_kind {
     X(jobs, JOBS, WHOLE, "N", NULL, "cores to use; all by default")                                \
     X(json, JSON, TEXT, "F", NULL, "write JSON Lines; - for standard output")                      \
     X(counterexamples, EVIDENCE, TEXT, "DIR", NULL, "write each as .npy, and images as PNG too")   \
+    X(certificates, EVIDENCE, TEXT, "DIR", NULL, "write each proof and counterexample to check")   \
     X(output, OUTPUT, TEXT, "F", NULL, "the file to write")
 
 /* The positions of the words of choices. Runtimes and trust follow their own enums. */

@@ -53,6 +53,7 @@ struct qv_result {
     char reason[QV_REASON_BYTES]; /* why it is unknown */
     bool timed_out;               /* so more time may help */
     bool counterexample;          /* one comes with it */
+    bool certificate;             /* one was written; see verify/certify.h */
 
     double seconds, cpu_seconds;
     struct qv_range margin;
