@@ -14,6 +14,7 @@ void qv_bisect_bounder_init(struct qv_bisect_bounder *bounder, const struct qv_b
     bounder->live_at = QV_NEW(arena, uint32_t, count);
     bounder->live_start = QV_NEW(arena, uint32_t, net->stage_count + 1);
     bounder->at = QV_NEW(arena, uint32_t, count);
+    bounder->at_start = QV_NEW(arena, size_t, net->stage_count);
     bounder->listed = QV_NEW(arena, uint32_t, count);
     bounder->multipliers = qv_arena_take(arena, count, vector);
     bounder->coefficients = qv_arena_take(arena, count, vector);

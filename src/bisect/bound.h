@@ -41,7 +41,9 @@ struct qv_bisect_bounder {
     struct qv_bisect_lines *lines; /* per variable */
     uint32_t *live, *live_start;   /* per stage, the variables that are not always 0 */
     uint32_t *live_at;             /* their rows of the fold's weights */
-    uint32_t *at, *listed;
+    uint32_t *at;                  /* the variable of each multiplier */
+    size_t *at_start;              /* per stage, its first multiplier */
+    uint32_t *listed;
     void *multipliers, *coefficients, *slopes, *values, *sums, *blame;
     size_t batch_count;
     struct qv_bisect_batch *batches;

@@ -17,7 +17,7 @@ struct qv_bisect_fold *qv_bisect_fold_new(const struct qv_bisect_net *net, size_
     size_t floats = (count + 1) * stride;
     size_t bytes = sizeof(struct qv_bisect_fold) + count * sizeof(struct qv_bisect_variable) +
                    net->count * sizeof(struct qv_range) + floats * sizeof(float) +
-                   (net->stage_count + 1 + net->aim_count) * sizeof(uint32_t) + QV_ALIGNMENT;
+                   (2 * net->stage_count + 1 + net->aim_count) * sizeof(uint32_t) + QV_ALIGNMENT;
     struct qv_bisect_fold *fold = malloc(bytes);
     if (!fold)
         return NULL;
@@ -29,6 +29,7 @@ struct qv_bisect_fold *qv_bisect_fold_new(const struct qv_bisect_net *net, size_
     fold->band = carve(&next, stride, sizeof(float));
     fold->weight = carve(&next, count * stride, sizeof(float));
     fold->stage_start = carve(&next, net->stage_count + 1, sizeof(uint32_t));
+    fold->last_reader = carve(&next, net->stage_count, sizeof(uint32_t));
     fold->first_row = carve(&next, net->aim_count, sizeof(uint32_t));
     return fold;
 }

@@ -29,6 +29,7 @@ struct qv_bisect_fold {
     size_t count, stride, stage_count;
     float slop;
     uint32_t *stage_start; /* and one more for the end */
+    uint32_t *last_reader; /* per stage after the first: the last with a weight on it, or itself */
     uint32_t *first_row;   /* per open aim */
     struct qv_bisect_variable *variables;
     struct qv_range *ranges; /* of the sum of every unit of the net */

@@ -221,6 +221,8 @@ QV_INLINE void pull_stage(struct pullback *back, size_t s, size_t from)
     const struct qv_bisect_folder *folder = back->folder;
     const struct qv_bisect_stage *stage = &folder->net->stages[s];
     size_t count = back->count - from;
+    size_t source = 0;
+    qv_vector mass = {0};
     for (size_t p = folder->used_start[s], end = folder->used_start[s + 1]; p < end;
          p += QV_PULLED) {
         const float *rows[QV_PULLED];
@@ -235,11 +237,20 @@ QV_INLINE void pull_stage(struct pullback *back, size_t s, size_t from)
                 QV_AT(back->fold->weight + part->variable * back->fold->stride + back->first) =
                     pulled[j];
                 back->mass += qv_magnitude(pulled[j]) * part->radius;
+                mass += qv_magnitude(pulled[j]);
+                source = folder->stage_of[part->variable];
             } else {
                 back->error += qv_magnitude(pulled[j]) * part->value_error;
                 multiply(back, u, pulled[j] * part->slope);
             }
         }
+    }
+    /* Vectors of sums come in rising order. */
+    unsigned lanes = qv_nonzero(mass);
+    if (source && lanes) {
+        size_t last = back->first + 31 - (size_t)__builtin_clz(lanes);
+        back->fold->last_reader[source] =
+            folder->stage_of[last < back->fold->count ? last : back->fold->count - 1];
     }
 }
 
@@ -277,7 +288,8 @@ static void index_variables(const struct walk *walk, struct qv_bisect_fold *fold
     for (size_t s = 0; s < net->stage_count; s++) {
         fold->stage_start[fold->stage_count] = (uint32_t)v;
         while (v < fold->count && fold->variables[v].unit < net->stages[s].end)
-            v++;
+            walk->folder->stage_of[v++] = (uint32_t)fold->stage_count;
+        fold->last_reader[fold->stage_count] = (uint32_t)fold->stage_count;
         fold->stage_count += v > fold->stage_start[fold->stage_count];
     }
     fold->stage_start[fold->stage_count] = (uint32_t)v;

@@ -20,6 +20,7 @@ struct qv_bisect_folder {
     struct qv_range *ranges;
     struct qv_bisect_variable *variables;
     uint32_t *used, *used_start; /* per stage, its units that matter, counted from its first */
+    uint32_t *stage_of;          /* per variable */
     uint32_t *at;
     void *multipliers; /* a vector per unit */
 };
@@ -40,6 +41,7 @@ static inline void qv_bisect_folder_init(struct qv_bisect_folder *folder,
     folder->variables = QV_NEW(arena, struct qv_bisect_variable, count);
     folder->used = QV_NEW(arena, uint32_t, count);
     folder->used_start = QV_NEW(arena, uint32_t, net->stage_count + 1);
+    folder->stage_of = QV_NEW(arena, uint32_t, count);
     folder->at = QV_NEW(arena, uint32_t, count);
     folder->multipliers = qv_arena_take(arena, count, QV_BISECT_LANES * sizeof(float));
 }

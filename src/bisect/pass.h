@@ -32,13 +32,16 @@ QV_INLINE void qv_bisect_substitute(struct qv_bisect_bounder *bounder, struct qv
 {
     const struct qv_bisect_fold *fold = bounder->box->fold;
     for (size_t s = stage; s-- > 0;) {
-        size_t count = pass->count;
+        size_t count = bounder->at_start[s] = pass->count;
+        size_t from =
+            s && fold->last_reader[s] < stage ? bounder->at_start[fold->last_reader[s]] : 0;
         for (size_t p = bounder->live_start[s], end = bounder->live_start[s + 1]; p < end;
              p += QV_PULLED) {
             const float *rows[QV_PULLED];
             qv_vector pulled[QV_PULLED];
             qv_bisect_rows(fold->weight, fold->stride, bounder->live + p, end - p, rows);
-            qv_bisect_pull(rows, bounder->at, bounder->multipliers, count, pulled);
+            qv_bisect_pull(rows, bounder->at + from, (qv_vector *)bounder->multipliers + from,
+                           count - from, pulled);
             for (size_t j = 0; j < QV_PULLED && p + j < end; j++) {
                 size_t v = bounder->live[p + j];
                 const struct qv_bisect_lines *lines = &bounder->lines[v];

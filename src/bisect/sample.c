@@ -27,7 +27,7 @@ static void scatter_points(struct qv_bisect_bounder *bounder, const struct qv_ra
         stray[k] = (float)k / QV_FLOATS;
         odd[k] = (uint32_t)(2 * k + 1) * 0x9e3779b1U * (uint32_t)(2 * k * k + 1);
     }
-    stray *= 1.5F * 0x1p-31F;
+    stray *= 3 * 0x1p-31F;
     for (size_t i = 0; i < bounder->net->inputs; i++) {
         words bits = odd * (uint32_t)qv_random_bits(&bounder->random);
         qv_vector move = __builtin_convertvector((qv_mask)bits, qv_vector) * stray;

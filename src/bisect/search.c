@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_WORKERS = 256, MOST_WAITING = 1 << 16, SHORTEST_DIVE = 16 };
+enum { MOST_WORKERS = 256, MOST_WAITING = 1 << 16, SHORTEST_DIVE = 8 };
 
 /* With more than this in boxes and folds, workers stay depth first. */
 #define MOST_BYTES ((size_t)192 << 20)
@@ -96,7 +96,7 @@ static void dive(struct seat *seat)
 {
     struct qv_bisection *search = seat->search;
     struct qv_bisect_worker *worker = seat->worker;
-    uint64_t end = worker->boxes + SHORTEST_DIVE + worker->boxes / 64;
+    uint64_t end = worker->boxes + SHORTEST_DIVE + worker->boxes / 512;
     do {
         struct qv_bisect_box *box = seat->stack;
         /* A small box takes little longer than a look at the clock. */

@@ -169,7 +169,7 @@ static struct qv_bisect_box *halve(struct qv_bisect_worker *worker, struct qv_bi
     low->depth++;
     /* Near an aim is good, and so is large: a wide plateau just short of one is no lead. */
     low->rank =
-        log2f(fmaxf(outlook->promise, 0) + outlook->noise + FLT_MIN) + 0.5F * (float)low->depth;
+        log2f(fmaxf(outlook->promise, 0) + outlook->noise + FLT_MIN) + 1.5F * (float)low->depth;
     struct qv_bisect_box *high = qv_bisect_box_copy(&common->net, low, &common->bytes);
     if (!high)
         return abandon(worker, low, "out of memory");
