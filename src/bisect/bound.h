@@ -4,6 +4,7 @@
 
 #include "bisect/box.h"
 #include "bisect/simplex.h"
+#include "proof/proof.h"
 
 /* A variable's centred value lies between two lines on its centred sum. Their offsets have room for
  * the rounding of a pass. */
@@ -53,7 +54,10 @@ struct qv_bisect_bounder {
     struct qv_bisect_cuts cuts;
     struct qv_range sides[QV_BISECT_MOST_INPUTS]; /* centred */
     struct qv_bisect_outlook outlook;
-    double *forms; /* for cases.c */
+    void *mixes;                      /* per row of one aim, its multiple in each lane */
+    struct qv_proof_slopes *recorded; /* for record.c, as is the next */
+    struct qv_proof_block **claims;   /* per aim that this box has closed */
+    double *forms;                    /* for cases.c */
 };
 
 /* Memory comes from the arena, which the caller asks whether it sufficed. */

@@ -84,6 +84,7 @@ struct qv_bisect_box *qv_bisect_box_move(const struct qv_bisect_net *net,
         free(fold);
         return NULL;
     }
+    moved->block = box->block;
     moved->depth = box->depth;
     moved->rank = box->rank;
     memcpy(moved->sides, box->sides, net->inputs * sizeof *box->sides);

@@ -38,7 +38,8 @@ struct qv_bisect_fold {
 
 struct qv_bisect_box {
     struct qv_bisect_box *next;
-    struct qv_bisect_fold *fold; /* NULL at first */
+    struct qv_bisect_fold *fold;  /* NULL at first */
+    struct qv_proof_block *block; /* that must refute it, if a proof is recorded */
     size_t bytes;
     unsigned depth;
     float rank;             /* the least is searched first */

@@ -1,7 +1,10 @@
 #include "bisect/draft.h"
 
 #include "ir/band.h"
+#include "proof/proof.h"
 #include "slice/levels.h"
+
+#include <stdlib.h>
 
 #define MOST_DRAFT_BYTES ((size_t)256 << 20)
 #define NO_UNIT UINT32_MAX
@@ -65,10 +68,12 @@ static uint32_t take_sum(struct drafting *drafting, struct qv_bisect_unit unit, 
 {
     struct qv_bisect_draft *draft = drafting->draft;
     double noise = (double)(drafting->addends + 4) * 0x1p-51;
+    unit.sum_node = unit.node = node;
+    unit.rate += drafting->query->proof ? QV_PROOF_MARGIN : 0;
     unit.constant = drafting->constant;
     unit.error += drafting->error + (unit.rate + noise) * drafting->mass;
     struct qv_bisect_sketch sketch = {
-        unit, node, drafting->count,
+        unit, drafting->count,
         qv_arena_copy(&draft->arena, drafting->products, drafting->count, sizeof *sketch.products)};
     drop_sum(drafting);
     draft->sketches = qv_arena_grow(&draft->arena, draft->sketches, draft->count, sizeof sketch);
@@ -99,6 +104,7 @@ static uint32_t draft_sum(struct drafting *drafting, qv_id id, size_t i, struct 
     return take_sum(drafting,
                     (struct qv_bisect_unit){.integer = node->integer,
                                             .range = qv_ranges_at(&drafting->query->ranges, id, i),
+                                            .index = (uint32_t)i,
                                             .error = band.absolute,
                                             .rate = band.relative},
                     id);
@@ -120,7 +126,7 @@ static uint32_t draft_map(struct drafting *drafting, qv_id id, size_t i, bool so
     if (unit == NO_UNIT)
         return NO_UNIT;
     if (!sole_reader || drafting->in_rows[source] || graph->nodes[source].kind != QV_AFFINE ||
-        drafting->draft->sketches[unit].node != source) {
+        drafting->draft->sketches[unit].unit.node != source) {
         add(drafting, operand, 1);
         unit = take_sum(drafting,
                         (struct qv_bisect_unit){.integer = graph->nodes[source].integer,
@@ -129,7 +135,9 @@ static uint32_t draft_map(struct drafting *drafting, qv_id id, size_t i, bool so
     }
     if (unit != NO_UNIT) {
         struct qv_bisect_sketch *sketch = &drafting->draft->sketches[unit];
-        sketch->node = id;
+        sketch->unit.sum_node = source;
+        sketch->unit.node = id;
+        sketch->unit.index = (uint32_t)i;
         sketch->unit.table = qv_node_table(&graph->nodes[id], i);
         sketch->unit.relu = is_relu(sketch->unit.table);
     }
@@ -149,6 +157,7 @@ static struct operand draft_larger(struct drafting *drafting, struct operand a, 
                               qv_max(a.range.upper, b.range.upper)};
     if (a.unit == NO_UNIT && b.unit == NO_UNIT)
         return (struct operand){NO_UNIT, larger};
+    drafting->draft->has_maximum = true;
     struct qv_range lead = {qv_below(b.range.lower - a.range.upper),
                             qv_above(b.range.upper - a.range.lower)};
     add(drafting, b, 1);
@@ -201,8 +210,10 @@ static bool draft_node(struct drafting *drafting, qv_id id)
     bool sole_reader =
         node->kind == QV_MAP && qv_graph_sole_reader(query->graph, node->map.source) == id;
     struct qv_band band = {0, 0};
-    if (node->kind == QV_AFFINE && qv_node_rounds(node))
+    if (node->kind == QV_AFFINE && qv_node_rounds(node)) {
         band = qv_band_of(query->graph, &node->affine);
+        band.relative += query->ranges.spare;
+    }
     for (size_t i = 0; i < node->size; i++) {
         if (qv_arena_failed(arena) || (i % 256 == 255 && qv_query_expired(query)))
             return false;
@@ -261,7 +272,20 @@ static bool note_aim(struct drafting *drafting, const struct qv_target *target,
     draft->aims = qv_arena_grow(&draft->arena, draft->aims, draft->aim_count, sizeof *draft->aims);
     if (!draft->aims)
         return false;
-    draft->aims[draft->aim_count++] = (struct qv_bisect_aim){target->goal, drafting->row_count, 0};
+    draft->aims[draft->aim_count++] = (struct qv_bisect_aim){
+        .goal = target->goal,
+        .first = drafting->row_count,
+        .lowered = rows,
+        .meeting = target->rows > target->goal->row_count && target->rows == 2};
+    struct qv_bisect_aim *aim = &draft->aims[draft->aim_count - 1];
+    if (aim->meeting) {
+        const struct qv_entry *score = aim->goal->rows->entries;
+        const struct qv_table *table =
+            qv_node_table(&drafting->query->graph->nodes[score->node], score->index);
+        aim->ceiling = qv_table_apply(table, target->room[2 * levels.last], false) + 1;
+        aim->scale[0] = target->scale[0];
+        aim->scale[1] = target->scale[1];
+    }
     for (size_t r = 0; r < target->rows; r++) {
         double room = -INFINITY;
         for (size_t level = levels.first; level <= levels.last; level++)
@@ -272,15 +296,23 @@ static bool note_aim(struct drafting *drafting, const struct qv_target *target,
     return levels.first == levels.last || note_meeting(drafting, target, rows, levels);
 }
 
+static int compare_levels(const void *a, const void *b)
+{
+    size_t first = ((const struct qv_levels *)a)->first;
+    size_t second = ((const struct qv_levels *)b)->first;
+    return (first > second) - (first < second);
+}
+
 static bool note_aims(struct drafting *drafting, struct qv_query *query)
 {
     for (size_t g = 0; g < query->goal_count; g++) {
         if (query->goals[g].closed)
             continue;
         struct qv_target target = {.goal = &query->goals[g]};
-        const struct qv_row *rows = qv_levels_lower(query, &target, &drafting->draft->arena);
+        const struct qv_row *rows = qv_levels_lower(query, &target, drafting->draft->lasting);
         if (!rows)
             return false;
+        qsort(target.cases, target.case_count, sizeof *target.cases, compare_levels);
         for (size_t c = 0; c < target.case_count; c++)
             if (!note_aim(drafting, &target, rows, target.cases[c]))
                 return false;
@@ -301,9 +333,10 @@ static void draft_row(struct drafting *drafting, const struct qv_row *row)
     take_sum(drafting, (struct qv_bisect_unit){.range = QV_EVERYTHING}, QV_NO_NODE);
 }
 
-bool qv_bisect_draft_init(struct qv_bisect_draft *draft, struct qv_query *query)
+bool qv_bisect_draft_init(struct qv_bisect_draft *draft, struct qv_query *query,
+                          struct qv_arena *lasting)
 {
-    *draft = (struct qv_bisect_draft){.arena.limit = MOST_DRAFT_BYTES};
+    *draft = (struct qv_bisect_draft){.arena.limit = MOST_DRAFT_BYTES, .lasting = lasting};
     struct drafting drafting = {.draft = draft, .query = query};
     drafting.units = QV_NEW(&draft->arena, uint32_t *, query->graph->count);
     drafting.in_rows = QV_NEW(&draft->arena, bool, query->graph->count);

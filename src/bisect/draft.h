@@ -11,7 +11,6 @@ struct qv_bisect_product {
 
 struct qv_bisect_sketch {
     struct qv_bisect_unit unit;
-    qv_id node; /* whose element is this unit's value, or QV_NO_NODE */
     size_t count;
     const struct qv_bisect_product *products;
 };
@@ -19,12 +18,15 @@ struct qv_bisect_sketch {
 /* Units come after those that they read: first the inputs and the 1, and the rows last. */
 struct qv_bisect_draft {
     struct qv_arena arena;
+    struct qv_arena *lasting; /* for what the aims point to */
+    bool has_maximum;
     size_t inputs, first_row, count, aim_count;
     struct qv_bisect_sketch *sketches;
     struct qv_bisect_aim *aims;
 };
 
 /* False if memory runs out or a limit is passed. Release the arena either way. */
-bool qv_bisect_draft_init(struct qv_bisect_draft *draft, struct qv_query *query);
+bool qv_bisect_draft_init(struct qv_bisect_draft *draft, struct qv_query *query,
+                          struct qv_arena *lasting);
 
 #endif

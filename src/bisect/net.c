@@ -128,6 +128,7 @@ static bool lay_out(struct placing *placing)
     placing->stage = QV_NEW(&draft->arena, uint32_t, draft->count);
     placing->place = QV_NEW(&draft->arena, uint32_t, draft->count);
     net->inputs = draft->inputs;
+    net->has_maximum = draft->has_maximum;
     net->aim_count = draft->aim_count;
     net->aims = QV_NEW(placing->arena, struct qv_bisect_aim, net->aim_count);
     if (qv_arena_failed(&draft->arena) || !net->aims)
@@ -153,7 +154,7 @@ bool qv_bisect_net_init(struct qv_bisect_net *net, struct qv_query *query, struc
     if (query->graph->loops)
         return false;
     struct placing placing = {.net = net, .arena = arena};
-    bool made = qv_bisect_draft_init(&placing.draft, query) && lay_out(&placing);
+    bool made = qv_bisect_draft_init(&placing.draft, query, arena) && lay_out(&placing);
     qv_arena_release(&placing.draft.arena);
     return made;
 }

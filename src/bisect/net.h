@@ -18,8 +18,10 @@ enum {
 struct qv_bisect_unit {
     const struct qv_table *table; /* NULL if the value is the sum */
     bool relu;
-    bool integer;          /* the sum is whole */
-    uint32_t index;        /* of an input, in the graph */
+    bool integer; /* the sum is whole */
+    /* Its sum and its value are this element of these nodes, or else they are QV_NO_NODE. */
+    qv_id sum_node, node;
+    uint32_t index;
     struct qv_range range; /* of the sum; an input is its own sum */
     /* The sum lies within error + rate * (the magnitudes of its products) of those products plus
      * the constant. */
@@ -38,6 +40,11 @@ struct qv_bisect_stage {
 struct qv_bisect_aim {
     struct qv_goal *goal;
     size_t first, rows;
+    const struct qv_row *lowered; /* those sums over the graph, as slice/levels.h has them */
+    /* Where two scores meet: the first is below `ceiling` and not below that of the aim before. The
+     * third row, if any, is the first two times `scale`. */
+    bool meeting;
+    double ceiling, scale[2];
 };
 
 /* The first stage has the free inputs and then a unit that is always 1. The last has the rows. */
@@ -49,6 +56,7 @@ struct qv_bisect_net {
     struct qv_bisect_stage *stages;
     struct qv_bisect_aim *aims; /* of the goals that were open */
     bool all_relu;              /* no other table bends in the region */
+    bool has_maximum;           /* of elements that vary */
     double underflow;           /* at least what a float32 pass can lose to that */
 };
 

@@ -116,6 +116,7 @@ bool qv_bisect_points_settle(struct qv_bisect_worker *worker, const struct qv_bi
     double free[QV_BISECT_MOST_INPUTS];
     for (size_t i = 0; i < net->inputs; i++)
         free[i] = box->sides[i].lower;
+    qv_proof_points(box->block);
     if (!runs_in_batches(net->query))
         return settle_one(worker, free);
     if (!worker->runner && !prepare_batches(worker))

@@ -1,7 +1,11 @@
 /* Closing the aims of a box. Each pass back turns multiples of an aim's rows into cuts on the
  * inputs. Where those leave a point, a pass forward evaluates it and points around it, and turns
- * the ReLUs' lower lines to suit them for the next cuts. */
+ * the ReLUs' lower lines to suit them for the next cuts.
+ *
+ * A recorded proof has steps for single passes only. There the simplex method just advises, and no
+ * box is clipped. */
 #include "bisect/pass.h"
+#include "bisect/record.h"
 
 #include <string.h>
 
@@ -53,12 +57,15 @@ static size_t close_by_rows(struct qv_bisect_bounder *bounder)
             continue;
         const float *least =
             bounder->row_least + (bounder->box->fold->first_row[a] - first_row(bounder));
-        float best = -INFINITY;
-        for (size_t r = 0; r < net->aims[a].rows; r++)
-            best = least[r] > best ? least[r] : best;
-        bounder->box->open[a] = !(best > 0);
-        if (bounder->box->open[a] && best < lowest) {
-            lowest = best;
+        size_t best = 0;
+        for (size_t r = 1; r < net->aims[a].rows; r++)
+            best = least[r] > least[best] ? r : best;
+        if (least[best] > 0) {
+            bounder->box->open[a] = false;
+            if (bounder->box->block)
+                qv_bisect_record_row(bounder, a, best);
+        } else if (least[best] < lowest) {
+            lowest = least[best];
             hardest = a;
         }
     }
@@ -73,54 +80,99 @@ static double total_share(const struct qv_bisect_cuts *cuts)
     return total;
 }
 
-/* Adds a cut per lane, where the cuts so far are those of the aim's rows. Lane 0 takes their best
- * mix, and the others lean to one row each. True if one of them closes the aim alone. */
-static bool cut_mixes(struct qv_bisect_bounder *bounder, size_t aim)
+/* The cuts so far are those of the aim's rows. Lane 0 takes their best mix, and the others lean to
+ * one row each. */
+static void spread_mixes(struct qv_bisect_bounder *bounder)
 {
-    struct qv_bisect_cuts *cuts = &bounder->cuts;
-    size_t rows = cuts->count;
-    struct qv_bisect_pass pass = {.coefficients = bounder->coefficients};
+    const struct qv_bisect_cuts *cuts = &bounder->cuts;
     double total = total_share(cuts);
     qv_vector lean = {0};
     qv_mask favoured = {0};
-    for (int k = 1, r = 0; k < QV_FLOATS; k++, r = r + 1 < (int)rows ? r + 1 : 0) {
+    for (int k = 1, r = 0; k < QV_FLOATS; k++, r = r + 1 < (int)cuts->count ? r + 1 : 0) {
         lean[k] = 0.25F * (float)k / QV_FLOATS;
         favoured[k] = r;
     }
+    for (size_t r = 0; r < cuts->count; r++)
+        ((qv_vector *)bounder->mixes)[r] =
+            (1 - lean) * (float)(cuts->shares[r] / total) + qv_keep(favoured == (int32_t)r, lean);
+}
+
+/* Gives every lane the blend of rows and slopes that the best mix of all cuts has. */
+static void blend_lanes(struct qv_bisect_bounder *bounder, size_t rows)
+{
+    const struct qv_bisect_cuts *cuts = &bounder->cuts;
+    qv_vector *mixes = bounder->mixes;
+    qv_vector *slopes = bounder->slopes;
+    double total = total_share(cuts);
+    qv_vector share = {0};
+    for (size_t k = 0; k < QV_FLOATS; k++)
+        share[k] = (float)(cuts->shares[rows + k] / total);
     for (size_t r = 0; r < rows; r++)
+        mixes[r] = qv_all((float)(cuts->shares[r] / total) + qv_total(share * mixes[r]));
+    for (size_t p = cuts->inputs + 1; p < bounder->live_start[qv_bisect_row_stage(bounder)]; p++) {
+        size_t v = bounder->live[p];
+        float usual = bounder->lines[v].low_slope;
+        if (bounder->lines[v].turns)
+            slopes[v] = qv_within(qv_all(usual + qv_total(share * (slopes[v] - usual))), qv_all(0),
+                                  qv_all(1));
+    }
+}
+
+/* True if some lane closes the aim alone. Otherwise each adds a cut, if that is `wanted`. */
+static bool bound_mixes(struct qv_bisect_bounder *bounder, size_t aim, bool wanted)
+{
+    struct qv_bisect_pass pass = {.coefficients = bounder->coefficients};
+    for (size_t r = 0; r < bounder->net->aims[aim].rows; r++)
         qv_bisect_multiply(bounder, &pass, bounder->box->fold->first_row[aim] + r,
-                           (1 - lean) * (float)(cuts->shares[r] / total) +
-                               qv_keep(favoured == (int32_t)r, lean));
+                           ((qv_vector *)bounder->mixes)[r]);
     qv_bisect_substitute(bounder, &pass, qv_bisect_row_stage(bounder), true);
     qv_vector least = qv_bisect_least(bounder, &pass);
-    if (qv_nonzero(qv_keep(least > 0, least)))
+    unsigned closing = qv_nonzero(qv_keep(least > 0, least));
+    if (closing && bounder->box->block)
+        qv_bisect_record_lane(bounder, aim, (size_t)__builtin_ctz(closing), QV_FLOATS);
+    if (closing)
         return true;
     bounder->outlook.noise = pass.noise[0];
-    for (size_t k = 0; k < QV_FLOATS; k++)
-        write_cut(bounder, &pass, k, least[k] > -INFINITY, qv_bisect_cuts_add(cuts));
+    for (size_t k = 0; wanted && k < QV_FLOATS; k++)
+        write_cut(bounder, &pass, k, least[k] > -INFINITY, qv_bisect_cuts_add(&bounder->cuts));
     return false;
 }
 
-/* Narrows `sides` to what the aim's counterexamples need. True if there are none. */
-static bool refute_aim(struct qv_bisect_bounder *bounder, size_t aim, bool hard,
+/* Narrows `sides` to what the aim's counterexamples need. True if there are none. The `first` aim
+ * that stays open sets the outlook. The box will then be split anyway, so others get less effort.
+ */
+static bool refute_aim(struct qv_bisect_bounder *bounder, size_t aim, bool first,
                        struct qv_range *sides)
 {
     struct qv_bisect_cuts *cuts = &bounder->cuts;
+    bool recording = bounder->box->block != NULL;
     size_t width = cuts->inputs + 1;
     size_t rows = cuts->count = bounder->net->aims[aim].rows;
+    if (recording && !first)
+        return false;
     memcpy(cuts->rows,
            bounder->row_cuts + (bounder->box->fold->first_row[aim] - first_row(bounder)) * width,
            rows * width * sizeof *cuts->rows);
-    if (qv_bisect_cuts_refute(cuts, sides))
+    if (qv_bisect_cuts_refute(cuts, sides) && !recording)
         return true;
-    qv_bisect_cuts_clip(cuts, sides);
-    if (!hard)
+    if (!recording)
+        qv_bisect_cuts_clip(cuts, sides);
+    if (!first)
         return false;
     QV_KERNEL(qv_bisect_sample)(bounder, sides);
-    if (cut_mixes(bounder, aim) || qv_bisect_cuts_refute(cuts, sides))
+    spread_mixes(bounder);
+    if (bound_mixes(bounder, aim, true))
         return true;
-    qv_bisect_cuts_clip(cuts, sides);
-    bounder->outlook.shortfall = (float)(-cuts->least / total_share(cuts));
+    if (qv_bisect_cuts_refute(cuts, sides)) {
+        if (!recording)
+            return true;
+        blend_lanes(bounder, rows);
+        if (bound_mixes(bounder, aim, false))
+            return true;
+    }
+    if (!recording)
+        qv_bisect_cuts_clip(cuts, sides);
+    bounder->outlook.shortfall = (float)fabs(cuts->least / total_share(cuts));
     QV_KERNEL(qv_bisect_blame)(bounder, sides);
     return false;
 }
@@ -140,7 +192,6 @@ static void shrink_box(struct qv_bisect_bounder *bounder, const struct qv_range 
     }
 }
 
-/* Once one aim stays open the box will be split anyway, so the others get no further passes. */
 bool QV_KERNEL(qv_bisect_refute)(struct qv_bisect_bounder *bounder)
 {
     const struct qv_bisect_net *net = bounder->net;

@@ -26,6 +26,7 @@ struct seat {
 struct qv_bisection {
     struct qv_arena arena;
     struct qv_bisect_common common;
+    struct qv_proof_block *draft; /* of the proof, which is adopted once it is complete */
     double started;
     atomic_uint idle; /* threads that wait for a box */
 
@@ -163,30 +164,44 @@ static bool open_somewhere(const struct qv_bisection *search, size_t aim)
     for (size_t k = 0; k < search->waiting; k++)
         if (search->heap[k]->open[aim])
             return true;
-    for (size_t k = 0; k < MOST_WORKERS; k++)
-        for (const struct qv_bisect_box *box = search->seats[k].stack; box; box = box->next)
-            if (box->open[aim])
-                return true;
+    for (const struct qv_bisect_box *box = search->seats->stack; box; box = box->next)
+        if (box->open[aim])
+            return true;
     return false;
 }
 
-/* True if a box is left. */
-static bool close_goals(struct qv_bisection *search)
+/* A recorded proof is one tree for all goals, so it closes them all or none. */
+static bool adopt_proof(struct qv_bisection *search)
 {
     const struct qv_bisect_net *net = &search->common.net;
     struct qv_query *query = net->query;
-    bool left = false;
-    for (size_t g = 0, a = 0; g < query->goal_count && !query->falsified; g++) {
+    if (search->waiting || search->seats->stack || search->common.abandoned_boxes)
+        return false;
+    for (size_t g = 0, a = 0; g < query->goal_count; g++) {
+        if (!query->goals[g].closed &&
+            (a == net->aim_count || net->aims[a].goal != &query->goals[g]))
+            qv_proof_goal_by_lines(query, &query->goals[g]);
+        while (a < net->aim_count && net->aims[a].goal == &query->goals[g])
+            a++;
+    }
+    qv_proof_adopt(qv_proof_root(query->proof), search->draft);
+    search->draft = NULL;
+    return true;
+}
+
+static void close_goals(struct qv_bisection *search)
+{
+    const struct qv_bisect_net *net = &search->common.net;
+    struct qv_query *query = net->query;
+    if (query->falsified || (query->proof && !adopt_proof(search)))
+        return;
+    for (size_t g = 0, a = 0; g < query->goal_count; g++) {
         bool closed = true;
-        for (; a < net->aim_count && net->aims[a].goal == &query->goals[g]; a++) {
-            bool open = open_somewhere(search, a);
-            closed &= !open && !search->common.abandoned[a];
-            left |= open;
-        }
+        for (; a < net->aim_count && net->aims[a].goal == &query->goals[g]; a++)
+            closed &= !search->common.abandoned[a] && !open_somewhere(search, a);
         if (closed)
             qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
     }
-    return left;
 }
 
 /* Threads that have ended leave their boxes to the first. */
@@ -217,7 +232,30 @@ bool qv_bisection_run(struct qv_bisection *search)
     search->threads = 1;
     work(search->seats);
     dismiss(search);
-    return close_goals(search) && qv_query_expired(search->common.net.query);
+    close_goals(search);
+    const struct qv_query *query = search->common.net.query;
+    return !qv_query_done(query) && (search->waiting || search->seats->stack) &&
+           qv_query_expired(query);
+}
+
+static bool prepare(struct qv_bisection *search, struct qv_query *query)
+{
+    struct qv_bisect_common *common = &search->common;
+    /* A certificate has no variables for the rounds in which a maximum is taken here. */
+    if (!qv_bisect_net_init(&common->net, query, &search->arena) ||
+        (query->proof && common->net.has_maximum))
+        return false;
+    search->heap = malloc(MOST_WAITING * sizeof(struct qv_bisect_box *));
+    common->abandoned = QV_NEW(&search->arena, bool, common->net.aim_count);
+    if (!search->heap || !common->abandoned || !furnish(search, search->seats))
+        return false;
+    if (!common->net.aim_count)
+        return true;
+    struct qv_bisect_box *root = search->seats->stack =
+        qv_bisect_box_root(&common->net, &common->bytes);
+    if (root)
+        root->block = search->draft = qv_proof_draft(query->proof);
+    return root != NULL;
 }
 
 struct qv_bisection *qv_bisection_new(struct qv_query *query)
@@ -228,12 +266,7 @@ struct qv_bisection *qv_bisection_new(struct qv_query *query)
     struct qv_bisect_common *common = &search->common;
     common->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     search->change = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    search->heap = malloc(MOST_WAITING * sizeof(struct qv_bisect_box *));
-    if (search->heap && qv_bisect_net_init(&common->net, query, &search->arena) &&
-        (common->abandoned = QV_NEW(&search->arena, bool, common->net.aim_count)) &&
-        furnish(search, search->seats) &&
-        (!common->net.aim_count ||
-         (search->seats->stack = qv_bisect_box_root(&common->net, &common->bytes))))
+    if (prepare(search, query))
         return search;
     qv_bisection_free(search);
     return NULL;
@@ -257,6 +290,7 @@ void qv_bisection_free(struct qv_bisection *search)
     }
     for (size_t k = 0; k < MOST_WORKERS; k++)
         qv_bisect_worker_free(search->seats[k].worker);
+    qv_proof_discard(search->draft);
     pthread_cond_destroy(&search->change);
     pthread_mutex_destroy(&search->common.lock);
     qv_arena_release(&search->arena);

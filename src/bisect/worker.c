@@ -1,5 +1,6 @@
 #include "bisect/worker.h"
 
+#include "bisect/record.h"
 #include "run/runner.h"
 
 #include <stdlib.h>
@@ -117,8 +118,13 @@ static bool stays_open(struct qv_bisect_worker *worker, struct qv_bisect_box *bo
 {
     enum qv_simd simd = worker->common->net.simd;
     QV_KERNEL_FOR(simd, qv_bisect_narrow)(&worker->bounder, box);
-    return QV_KERNEL_FOR(simd, qv_bisect_refute)(&worker->bounder) &&
-           !close_by_cases(&worker->bounder);
+    if (!box->block)
+        return QV_KERNEL_FOR(simd, qv_bisect_refute)(&worker->bounder) &&
+               !close_by_cases(&worker->bounder);
+    qv_bisect_record_ranges(&worker->bounder);
+    bool open = QV_KERNEL_FOR(simd, qv_bisect_refute)(&worker->bounder);
+    qv_bisect_record_goals(&worker->bounder);
+    return open;
 }
 
 static bool can_halve(const struct qv_bisect_unit *input, struct qv_range side)
@@ -177,6 +183,11 @@ static struct qv_bisect_box *halve(struct qv_bisect_worker *worker, struct qv_bi
     double middle = low->sides[i].lower / 2 + low->sides[i].upper / 2;
     low->sides[i].upper = integer ? floor(middle) : middle;
     high->sides[i].lower = integer ? floor(middle) + 1 : middle;
+    high->block = low->block;
+    if (low->block)
+        low->block = qv_proof_split(
+            high->block, qv_proof_element(common->net.query->proof, 0, common->net.units[i].index),
+            true, high->sides[i].lower);
     struct qv_bisect_box *first = favoured <= middle ? low : high;
     first->next = first == low ? high : low;
     first->next->next = NULL;
