@@ -1,4 +1,4 @@
-/* Sources: src/base/{arena,error,type}.c src/ir/?*.c src/read/onnx.c src/read/onnx/?*.c
+/* Sources: src/base/{arena,error,matrix*,type}.c src/ir/?*.c src/read/onnx.c src/read/onnx/?*.c
  * Sources: build/onnx.pb-c.c
  * Seeds: tests/data/onnx/?*.onnx tests/data/onnx/refused/?*.onnx
  */

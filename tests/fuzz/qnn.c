@@ -1,4 +1,4 @@
-/* Sources: src/base/{arena,error,type}.c src/ir/?*.c src/read/{decimal,qnn*}.c
+/* Sources: src/base/{arena,error,matrix*,type}.c src/ir/?*.c src/read/{decimal,qnn*}.c
  * Seeds: tests/data/qnn/?*.qnn
  */
 #include "read/qnn.h"

@@ -136,7 +136,7 @@ static void visit_round_trip(const char *path, struct qv_model *model)
 
 Test(qnn, shipped_models_come_back_exactly)
 {
-    cr_assert_eq(each_model(SOURCE_DIR "/models/{,ablation/}*.{qnn,tflite}", visit_round_trip), 9);
+    cr_assert_eq(each_model(SOURCE_DIR "/models/{,ablation/}*.{qnn,tflite}", visit_round_trip), 10);
 }
 
 Test(qnn, corpus_models_come_back_exactly)
@@ -212,7 +212,8 @@ Test(qnn, faults_name_their_line_and_cause)
         {"qnn 1\noption assert y[0] > 1\n", "line 2: an option has one value"},
         {START "sum X integer 1\n", "line 3: expected a label that no other node has"},
         {START "map y z\n", "line 3: expected the label of an earlier node, not 'z'"},
-        {START "loop y x\n", "line 3: expected more of this node, or sum, map, max or output"},
+        {START "cycle y x\n",
+         "line 3: expected more of this node, or sum, map, max, loop or output"},
         {START "sum y integer 2 dense x\n1 2\n3\n4\n",
          "line 5: this row has 1 weights and needs 2"},
         {START "sum y integer 2 dense x\n1 2\nbias 1\n", "line 5: the weights stop after 1 of 2"},

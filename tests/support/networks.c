@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "ir/evaluate.h"
+#include "support/equilibria.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -256,6 +257,23 @@ static qv_id add_deep(struct maker *maker)
     return add_dense(maker, node, 3, 40, false);
 }
 
+/* Mostly one loop between two sums; sometimes with a layer before or after it, or a second loop. */
+static qv_id add_equilibrium(struct maker *maker)
+{
+    int shape = between(maker, 0, 7);
+    qv_id node = shape == 0 ? add_clip(maker, add_dense(maker, 0, 5, 3, true), INFINITY) : 0;
+    for (int loops = shape == 1 ? 2 : 1; loops > 0; loops--) {
+        size_t size = (size_t)between(maker, 2, 9);
+        double monotonicity = ldexp(1, between(maker, -2, 4));
+        struct qv_loop loop = {.source = add_dense(maker, node, size, 99, false)};
+        loop.weight = random_feedback(&maker->random, size, monotonicity, &maker->graph->arena);
+        node = add(maker, (struct qv_node){.kind = QV_LOOP, .size = size, .loop = loop});
+    }
+    if (shape == 2)
+        node = add_clip(maker, add_dense(maker, node, 4, 99, false), INFINITY);
+    return add_dense(maker, node, 3, 99, false);
+}
+
 static qv_id add_layers(struct maker *maker, enum family family)
 {
     switch (family) {
@@ -270,6 +288,8 @@ static qv_id add_layers(struct maker *maker, enum family family)
         return add_convolutional(maker);
     case FAMILY_TABLES:
         return add_tables(maker);
+    case FAMILY_LOOP:
+        return add_equilibrium(maker);
     case FAMILY_DEEP:
         return add_deep(maker);
     default:
@@ -397,7 +417,8 @@ static void choose_region(struct maker *maker, enum family family)
 
 struct instance instance_new(enum family family, uint64_t seed)
 {
-    struct instance instance = {.graph = qv_graph_new(QV_TFLITE_MICRO)};
+    struct instance instance = {
+        .graph = qv_graph_new(family == FAMILY_LOOP ? QV_REAL : QV_TFLITE_MICRO)};
     struct qv_graph *graph = instance.graph;
     struct maker maker = {graph, {seed * FAMILY_COUNT + family}, &instance};
     choose_region(&maker, family);

@@ -13,7 +13,8 @@ enum family {
     FAMILY_SOFTMAX, /* int8 with a softmax that merges close logits */
     FAMILY_MIXED,   /* float and integer layers on integer inputs */
     FAMILY_COUNT,
-    FAMILY_DEEP /* five layers of float ReLUs; too slow for some engines, so not counted */
+    FAMILY_DEEP, /* five layers of float ReLUs; too slow for some engines, so not counted */
+    FAMILY_LOOP  /* equilibria, which most engines decline */
 };
 
 enum { MOST_INPUTS = 16 };
