@@ -29,6 +29,19 @@ void qv_file_prepare_buffer(void *buffer, size_t size)
         madvise((char *)buffer - offset, size + offset, MADV_HUGEPAGE);
 }
 
+bool qv_file_check_reading(gzFile file, size_t size, size_t limit, struct qv_error *error)
+{
+    int status;
+    gzerror(file, &status);
+    if (status == Z_ERRNO)
+        return qv_fail(error, "%s", strerror(errno));
+    if (status != Z_OK)
+        return qv_fail(error, "the gzip data is truncated or corrupt");
+    if (size > limit)
+        return qv_fail(error, "larger than the limit of %zu MiB", limit >> 20);
+    return gzdirect(file) || qv_file_check_unpacking((size_t)gzoffset(file), size, error);
+}
+
 static bool read_all(gzFile file, size_t capacity, size_t limit, struct qv_bytes *bytes,
                      struct qv_error *error)
 {
@@ -42,15 +55,7 @@ static bool read_all(gzFile file, size_t capacity, size_t limit, struct qv_bytes
         size_t got = gzfread(data + bytes->size, 1, wanted, file);
         bytes->size += got;
         data[bytes->size] = 0;
-        int status;
-        gzerror(file, &status);
-        if (status == Z_ERRNO)
-            return qv_fail(error, "%s", strerror(errno));
-        if (status != Z_OK)
-            return qv_fail(error, "the gzip data is truncated or corrupt");
-        if (bytes->size > limit)
-            return qv_fail(error, "larger than the limit of %zu MiB", limit >> 20);
-        if (!gzdirect(file) && !qv_file_check_unpacking((size_t)gzoffset(file), bytes->size, error))
+        if (!qv_file_check_reading(file, bytes->size, limit, error))
             return false;
         if (got < wanted)
             return true;

@@ -22,4 +22,9 @@ void qv_file_prepare_buffer(void *buffer, size_t size);
 /* Refuses compressed data that grows as only a decompression bomb does. */
 bool qv_file_check_unpacking(size_t packed, size_t unpacked, struct qv_error *error);
 
+/* Checks a stream of zlib's after a read that has brought it to `size` bytes. */
+struct gzFile_s;
+bool qv_file_check_reading(struct gzFile_s *file, size_t size, size_t limit,
+                           struct qv_error *error);
+
 #endif

@@ -73,7 +73,7 @@ static bool report(const struct qv_invocation *call, const struct qv_plan *plan,
         return qv_fail(error, "--output and --json both name %s", path);
     if (path)
         qv_interrupts_defer();
-    if (!qv_accuracy_measure(plan, &accuracy, error) ||
+    if (!qv_accuracy_of_outputs(plan, outputs, &accuracy, error) ||
         (path && !qv_output_array(call, path, qv_npy_write, &outputs->values, error)) ||
         !qv_output_open_json(json, call, qv_record_run(plan, call->command->name, &accuracy),
                              error))

@@ -156,20 +156,30 @@ qv_id qv_graph_adopt(struct qv_graph *graph, const struct qv_node *node, const q
     return append(graph, &copy, error);
 }
 
-static bool drop_unused(struct qv_graph *graph, qv_id output)
+qv_id *qv_graph_places(struct qv_graph *graph, qv_id output)
 {
     qv_id *moved = QV_NEW(&graph->arena, qv_id, graph->count);
     if (!moved)
-        return false;
+        return NULL;
     moved[0] = moved[output] = 1;
     for (qv_id n = output; n > 0; n--)
         for (size_t k = 0; moved[n] && k < qv_node_source_count(&graph->nodes[n]); k++)
             moved[qv_node_source(&graph->nodes[n], k)] = 1;
+    for (qv_id n = 0, count = 0; n <= output; n++)
+        moved[n] = moved[n] ? count++ : 0;
+    return moved;
+}
+
+static bool drop_unused(struct qv_graph *graph, qv_id output)
+{
+    const qv_id *moved = qv_graph_places(graph, output);
+    if (!moved)
+        return false;
     graph->count = 0;
     for (qv_id n = 0; n <= output; n++) {
-        if (!moved[n])
+        if (n && !moved[n])
             continue;
-        moved[n] = (qv_id)graph->count++;
+        graph->count++;
         graph->nodes[moved[n]] = graph->nodes[n];
         if (!qv_node_renumber(&graph->nodes[moved[n]], moved, &graph->arena))
             return false;

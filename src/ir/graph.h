@@ -177,6 +177,10 @@ qv_id qv_graph_adopt(struct qv_graph *graph, const struct qv_node *node, const q
  * head, which the caller has set. Earlier ids are void afterwards. */
 bool qv_graph_finish(struct qv_graph *graph, qv_id output, struct qv_error *error);
 
+/* The id that each node will have after that, or 0 if it is dropped. In the graph's arena; NULL if
+ * memory runs out. */
+qv_id *qv_graph_places(struct qv_graph *graph, qv_id output);
+
 static inline qv_id qv_graph_last(const struct qv_graph *graph)
 {
     return (qv_id)graph->count - 1;

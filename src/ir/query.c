@@ -107,12 +107,16 @@ static void snap_to_region(const struct qv_query *query, const double *input, do
 
 bool qv_query_offer(struct qv_query *query, const double *input)
 {
-    const struct qv_graph *graph = query->graph;
     if (query->falsified)
         return true;
     snap_to_region(query, input, query->values[0]);
+    return qv_query_offer_evaluated(query, qv_evaluate(query->graph, query->values));
+}
+
+bool qv_query_offer_evaluated(struct qv_query *query, qv_id overflow)
+{
+    const struct qv_graph *graph = query->graph;
     query->counters.evaluations++;
-    qv_id overflow = qv_evaluate(graph, query->values);
     if (overflow != QV_NO_NODE) {
         /* C leaves the device's result undefined, so this input shows nothing either way. */
         query->overflowed = overflow;

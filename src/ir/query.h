@@ -87,6 +87,10 @@ void qv_query_free(struct qv_query *query);
  * is the best. True if the query is now falsified. */
 bool qv_query_offer(struct qv_query *query, const double *input);
 
+/* The same for an input of the region that is already evaluated in `values`, on a query that is
+ * not falsified. `overflow` is what qv_evaluate gave. */
+bool qv_query_offer_evaluated(struct qv_query *query, qv_id overflow);
+
 /* Evaluates the best input into `values`. */
 void qv_query_recall(const struct qv_query *query);
 

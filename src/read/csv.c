@@ -176,8 +176,10 @@ static bool read_rows(struct qv_csv_table *table, const struct columns *columns,
              !qv_pile_add_numbers(labels, &table->values[columns->label], 1, error)))
             return false;
     }
+    if (error->fault || !qv_pile_finish(values, error))
+        return false;
     values->array.shape = (struct qv_shape){2, {rows, columns->count}};
-    return !error->fault;
+    return true;
 }
 
 static bool read_samples(struct qv_csv_table *table, const char *choice, size_t size,
@@ -195,7 +197,7 @@ static bool read_samples(struct qv_csv_table *table, const char *choice, size_t 
     if (columns.label == NO_COLUMN && find_named(table, QV_LABEL_WORDS, false) != NO_COLUMN)
         samples->label_fault = "the label column holds no class numbers";
 
-    struct qv_pile values = {0};
+    struct qv_pile values = {.store = &samples->store};
     struct qv_pile labels = {0};
     bool read = read_rows(table, &columns, &values, &labels, error);
     samples->values = values.array;
@@ -208,7 +210,7 @@ static bool read_samples(struct qv_csv_table *table, const char *choice, size_t 
     return read;
 }
 
-bool qv_csv_samples(struct qv_bytes text, const char *choice, size_t sample_size,
+bool qv_csv_samples(const struct qv_store *text, const char *choice, size_t sample_size,
                     struct qv_samples *samples, struct qv_error *error)
 {
     struct qv_csv_table table;
@@ -313,7 +315,8 @@ bool qv_csv_labels(struct qv_bytes text, const char *choice, size_t count, const
 {
     struct qv_csv_table table;
     struct qv_pile labels = {0};
-    bool read = qv_csv_open(text, &table, error) &&
+    struct qv_store store = {.bytes = text};
+    bool read = qv_csv_open(&store, &table, error) &&
                 read_labels(&table, choice, count, names, &labels, error);
     qv_csv_close(&table);
     *array = labels.array;

@@ -286,15 +286,28 @@ static bool convert_utf16(struct qv_bytes *text, struct qv_arena *arena, struct 
     return status != (size_t)-1 || qv_fail(error, "the UTF-16 text is corrupt");
 }
 
-bool qv_csv_open(struct qv_bytes text, struct qv_csv_table *table, struct qv_error *error)
+static bool holds_zero(struct qv_csv_table *table, struct qv_bytes text)
+{
+    for (size_t at = 0; at < text.size; at += QV_STORE_HELD_BYTES) {
+        size_t left = text.size - at;
+        if (memchr(text.data + at, 0, left < QV_STORE_HELD_BYTES ? left : QV_STORE_HELD_BYTES))
+            return true;
+        qv_store_pass(table->store, text.data + at, &table->passed);
+    }
+    return false;
+}
+
+bool qv_csv_open(const struct qv_store *store, struct qv_csv_table *table, struct qv_error *error)
 {
     *table = (struct qv_csv_table){0};
+    struct qv_bytes text = store->bytes;
     const char *start = (const char *)text.data;
     if ((strncmp(start, "\xff\xfe", 2) == 0 || strncmp(start, "\xfe\xff", 2) == 0) &&
         !convert_utf16(&text, &table->arena, error))
         return false;
     start = (const char *)text.data;
-    if (strlen(start) != text.size)
+    table->store = text.data == store->bytes.data ? store : NULL;
+    if (holds_zero(table, text))
         return qv_fail(error, "not a .npy, .npz, IDX, CSV or PNG file");
     table->cursor = (struct qv_csv_cursor){start + (strncmp(start, "\xef\xbb\xbf", 3) ? 0 : 3), 1};
 
@@ -384,6 +397,7 @@ static size_t read_plain_cells(struct qv_csv_table *table, size_t column)
 
 bool qv_csv_next_row(struct qv_csv_table *table, struct qv_error *error)
 {
+    qv_store_pass(table->store, table->cursor.at, &table->passed);
     skip_empty_lines(&table->cursor, table->delimiter, true);
     if (!*table->cursor.at) {
         struct qv_cell marked = table->comma.length ? table->comma : table->point;

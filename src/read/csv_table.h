@@ -6,7 +6,7 @@
 #define QV_READ_CSV_TABLE_H
 
 #include "base/arena.h"
-#include "base/file.h"
+#include "read/store.h"
 
 /* Without its quotes and outer blanks. */
 struct qv_cell {
@@ -26,6 +26,9 @@ struct qv_csv_cursor {
 
 struct qv_csv_table {
     struct qv_arena arena;
+    const struct qv_store *store; /* of the text, or NULL if that was converted */
+    size_t passed;
+
     char delimiter; /* a space stands for any run of blanks */
     size_t column_count, numeric_count;
     struct qv_csv_column *columns;
@@ -49,8 +52,8 @@ struct qv_csv_table {
     bool decimal_mark;
 };
 
-/* A zero byte must follow the text, which must outlive the table. Close it even on failure. */
-bool qv_csv_open(struct qv_bytes text, struct qv_csv_table *table, struct qv_error *error);
+/* The text must outlive the table. Close it even on failure. */
+bool qv_csv_open(const struct qv_store *store, struct qv_csv_table *table, struct qv_error *error);
 void qv_csv_close(struct qv_csv_table *table);
 
 /* False after the last row, and on failure, which sets the error. */

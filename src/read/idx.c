@@ -27,7 +27,8 @@ bool qv_idx_recognise(struct qv_bytes bytes)
            type_of(bytes.data[2]) != QV_TYPE_COUNT;
 }
 
-static bool decode(struct qv_bytes *bytes, struct qv_array *array, struct qv_error *error)
+/* Points the array at the elements as they are stored. */
+static bool describe(const struct qv_bytes *bytes, struct qv_array *array, struct qv_error *error)
 {
     if (!qv_idx_recognise(*bytes))
         return qv_fail(error, "not an IDX file");
@@ -41,10 +42,24 @@ static bool decode(struct qv_bytes *bytes, struct qv_array *array, struct qv_err
     array->shape.rank = rank;
     for (size_t i = 0; i < 4 * rank; i++)
         array->shape.axis[i / 4] = array->shape.axis[i / 4] << 8 | bytes->data[4 + i];
-    size_t size = qv_type_size(array->type);
-    if (!qv_array_check_size(&array->shape, size, bytes->size - offset, error))
+    if (!qv_array_check_size(&array->shape, qv_type_size(array->type), bytes->size - offset, error))
         return false;
-    qv_array_adopt(array, bytes, offset);
+    array->data = (void *)(bytes->data + offset);
+    return true;
+}
+
+bool qv_idx_view(struct qv_bytes bytes, struct qv_array *array)
+{
+    *array = (struct qv_array){0};
+    return describe(&bytes, array, &(struct qv_error){0}) && qv_type_size(array->type) == 1;
+}
+
+static bool decode(struct qv_bytes *bytes, struct qv_array *array, struct qv_error *error)
+{
+    if (!describe(bytes, array, error))
+        return false;
+    size_t size = qv_type_size(array->type);
+    qv_array_adopt(array, bytes, (size_t)((const uint8_t *)array->data - bytes->data));
     qv_array_to_host_order(array->data, qv_shape_size(&array->shape), size, true);
     return true;
 }

@@ -45,6 +45,16 @@ struct qv_carried_option {
     const char *name, *value;
 };
 
+/* A tensor that the file's own runtime computes, and the node that has its values. */
+struct qv_model_tensor {
+    size_t index; /* in the file */
+    const char *name, *operation;
+    enum qv_type type;
+    struct qv_shape shape;
+    qv_id node;
+    bool scores; /* it is what the head makes of the node */
+};
+
 /* All that it points to lives in graph->arena. */
 struct qv_model {
     struct qv_graph *graph;
@@ -58,6 +68,10 @@ struct qv_model {
     /* Of a .tflite. */
     size_t stored_count;
     struct qv_stored_weights *stored;
+
+    /* Of a .tflite: the input, then the operators' results in the order of their execution. */
+    size_t tensor_count;
+    struct qv_model_tensor *tensors;
 
     /* Carried by a .qnn; `data` is NULL where absent. Samples have the input's own type, or
      * are float64 values for its quantiser. */

@@ -182,12 +182,30 @@ static bool make_row_major(struct qv_array *array, struct qv_error *error)
     return true;
 }
 
+static bool describe(struct qv_bytes bytes, struct header *header, enum qv_type *type,
+                     struct qv_error *error)
+{
+    return parse_header(bytes, header, error) && choose_type(header, type, error) &&
+           qv_array_check_size(&header->shape, header->element_size,
+                               bytes.size - header->data_offset, error);
+}
+
+bool qv_npy_view(struct qv_bytes bytes, struct qv_array *array)
+{
+    struct header header = {0};
+    if (!describe(bytes, &header, &array->type, &(struct qv_error){0}))
+        return false;
+    array->shape = header.shape;
+    array->data = (void *)(bytes.data + header.data_offset);
+    return header.element_size == qv_type_size(array->type) && !header.column_major &&
+           (header.element_size == 1 ||
+            header.big_endian == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__));
+}
+
 static bool decode(struct qv_bytes *bytes, struct qv_array *array, struct qv_error *error)
 {
     struct header header = {0};
-    if (!parse_header(*bytes, &header, error) || !choose_type(&header, &array->type, error) ||
-        !qv_array_check_size(&header.shape, header.element_size, bytes->size - header.data_offset,
-                             error))
+    if (!describe(*bytes, &header, &array->type, error))
         return false;
     array->shape = header.shape;
     uint8_t *stored = (uint8_t *)bytes->data + header.data_offset;
@@ -224,7 +242,7 @@ bool qv_npy_read(const char *path, struct qv_array *array, struct qv_error *erro
     return qv_npy_decode(&bytes, array, error) || qv_fail_in(error, "%s", path);
 }
 
-static void write_header(FILE *file, const struct qv_array *array)
+void qv_npy_write_header(FILE *file, const struct qv_array *array)
 {
     size_t size = qv_type_size(array->type);
     const char *order = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? ">" : "<";
@@ -244,7 +262,7 @@ bool qv_npy_write(const char *path, const struct qv_array *array, struct qv_erro
     FILE *file = fopen(path, "wbe");
     if (!file)
         return qv_fail(error, "%s: %s", path, strerror(errno));
-    write_header(file, array);
+    qv_npy_write_header(file, array);
     size_t bytes = qv_array_bytes(array);
     bool written = (bytes == 0 || fwrite(array->data, 1, bytes, file) == bytes) && !ferror(file);
     written &= fclose(file) == 0;

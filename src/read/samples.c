@@ -77,12 +77,26 @@ static bool refuse_choice(const char *choice, struct qv_error *error)
     return !choice || qv_fail(error, "only a .npz or a CSV has parts to choose with ':'");
 }
 
-bool qv_samples_decode_array(struct qv_bytes *bytes, const char *choice, struct qv_array *array,
+bool qv_samples_decode_array(struct qv_store *file, const char *choice, struct qv_array *array,
                              struct qv_error *error)
 {
-    bool decoded = qv_npy_recognise(*bytes) ? qv_npy_decode(bytes, array, error)
-                                            : qv_idx_decode(bytes, array, error);
-    return decoded && refuse_choice(choice, error);
+    struct qv_bytes bytes;
+    return qv_store_take(file, &bytes, error) &&
+           (qv_idx_recognise(bytes) ? qv_idx_decode(&bytes, array, error)
+                                    : qv_npy_decode(&bytes, array, error)) &&
+           refuse_choice(choice, error);
+}
+
+bool qv_samples_adopt_array(struct qv_store *file, const char *choice, struct qv_samples *samples,
+                            struct qv_error *error)
+{
+    struct qv_array view;
+    if (!file->on_disk || !(qv_npy_view(file->bytes, &view) || qv_idx_view(file->bytes, &view)))
+        return qv_samples_decode_array(file, choice, &samples->values, error);
+    samples->values = view;
+    samples->store = *file;
+    *file = (struct qv_store){0};
+    return refuse_choice(choice, error);
 }
 
 static bool decode_image(struct qv_bytes bytes, size_t sample_size, struct qv_samples *samples,
@@ -96,18 +110,19 @@ static bool decode_image(struct qv_bytes bytes, size_t sample_size, struct qv_sa
     return true;
 }
 
-static bool decode(struct qv_bytes *bytes, const char *choice, size_t sample_size,
+static bool decode(struct qv_store *file, const char *choice, size_t sample_size,
                    struct qv_samples *samples, struct qv_error *error)
 {
+    const struct qv_bytes *bytes = &file->bytes;
     if (bytes->size == 0)
         return qv_fail(error, "the file is empty");
     if (qv_samples_is_array(*bytes))
-        return qv_samples_decode_array(bytes, choice, &samples->values, error);
+        return qv_samples_adopt_array(file, choice, samples, error);
     if (qv_npz_recognise(*bytes))
-        return qv_npz_samples(*bytes, choice, sample_size, samples, error);
+        return qv_npz_samples(file, choice, sample_size, samples, error);
     if (qv_png_recognise(*bytes))
         return refuse_choice(choice, error) && decode_image(*bytes, sample_size, samples, error);
-    return qv_csv_samples(*bytes, choice, sample_size, samples, error);
+    return qv_csv_samples(file, choice, sample_size, samples, error);
 }
 
 static bool finish(bool read, size_t sample_size, struct qv_samples *samples,
@@ -120,16 +135,24 @@ static bool finish(bool read, size_t sample_size, struct qv_samples *samples,
     return read;
 }
 
-bool qv_samples_decode(struct qv_bytes *bytes, const char *choice, size_t sample_size,
-                       struct qv_samples *samples, struct qv_error *error)
+static bool use_up(struct qv_store *file, const char *choice, size_t sample_size,
+                   struct qv_samples *samples, struct qv_error *error)
 {
     *samples = (struct qv_samples){0};
-    bool decoded = decode(bytes, choice, sample_size, samples, error);
-    qv_file_release(bytes);
+    bool decoded = decode(file, choice, sample_size, samples, error);
+    qv_store_release(file);
     return finish(decoded, sample_size, samples, error);
 }
 
-bool qv_samples_load(const char *path, struct qv_bytes *bytes, const char **choice,
+bool qv_samples_decode(struct qv_bytes *bytes, const char *choice, size_t sample_size,
+                       struct qv_samples *samples, struct qv_error *error)
+{
+    struct qv_store file = {.bytes = *bytes};
+    *bytes = (struct qv_bytes){0};
+    return use_up(&file, choice, sample_size, samples, error);
+}
+
+bool qv_samples_load(const char *path, struct qv_store *store, const char **choice,
                      struct qv_error *error)
 {
     char file[PATH_MAX];
@@ -142,7 +165,7 @@ bool qv_samples_load(const char *path, struct qv_bytes *bytes, const char **choi
             break;
         }
     }
-    return qv_file_read(*choice ? file : path, QV_MOST_ARRAY_BYTES, bytes, error);
+    return qv_store_open(store, *choice ? file : path, QV_MOST_ARRAY_BYTES, error);
 }
 
 bool qv_samples_read(const char *path, size_t sample_size, struct qv_samples *samples,
@@ -153,16 +176,17 @@ bool qv_samples_read(const char *path, size_t sample_size, struct qv_samples *sa
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return finish(qv_folder_samples(path, sample_size, samples, error), sample_size, samples,
                       error);
-    struct qv_bytes bytes;
+    struct qv_store file;
     const char *choice;
-    return qv_samples_load(path, &bytes, &choice, error) &&
-           (qv_samples_decode(&bytes, choice, sample_size, samples, error) ||
-            qv_fail_in(error, "%s", path));
+    return qv_samples_load(path, &file, &choice, error) &&
+           (use_up(&file, choice, sample_size, samples, error) || qv_fail_in(error, "%s", path));
 }
 
 void qv_samples_release(struct qv_samples *samples)
 {
-    qv_array_release(&samples->values);
+    if (!samples->store.bytes.data)
+        qv_array_release(&samples->values);
+    qv_store_release(&samples->store);
     qv_labels_release(&samples->labels);
     qv_arena_release(&samples->arena);
     *samples = (struct qv_samples){0};

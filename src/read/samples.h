@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "read/array.h"
+#include "read/store.h"
 
 struct qv_labels {
     size_t count;
@@ -20,6 +21,7 @@ struct qv_samples {
      * least one, are the file's own and hold exactly `sample_size` values. A PNG's are (height,
      * width, channels). Values may be NaN or infinite. */
     struct qv_array values;
+    struct qv_store store; /* holds the values, if they are many; else empty */
 
     bool image; /* from PNG: uint8 or uint16, with the channels last */
 

@@ -253,7 +253,8 @@ bool qv_folder_samples(const char *path, size_t sample_size, struct qv_samples *
 {
     struct folder folder = {
         .path = path, .sample_size = sample_size, .samples = samples, .error = error};
-    bool read = read_folder(&folder);
+    folder.values.store = &samples->store;
+    bool read = read_folder(&folder) && qv_pile_finish(&folder.values, error);
     samples->values = folder.values.array;
     samples->values.shape = folder.shape;
     samples->values.shape.axis[0] = folder.count;

@@ -9,9 +9,9 @@
 #define QV_LABEL_WORDS "label|labels|class|classes|target|targets|category|digit|class_id|y_true"
 
 /* The values keep the file's shape. */
-bool qv_csv_samples(struct qv_bytes text, const char *choice, size_t sample_size,
+bool qv_csv_samples(const struct qv_store *text, const char *choice, size_t sample_size,
                     struct qv_samples *samples, struct qv_error *error);
-bool qv_npz_samples(struct qv_bytes bytes, const char *choice, size_t sample_size,
+bool qv_npz_samples(const struct qv_store *file, const char *choice, size_t sample_size,
                     struct qv_samples *samples, struct qv_error *error);
 bool qv_folder_samples(const char *path, size_t sample_size, struct qv_samples *samples,
                        struct qv_error *error);
@@ -19,7 +19,7 @@ bool qv_folder_samples(const char *path, size_t sample_size, struct qv_samples *
 /* These give the labels as an array that is not yet checked. `names` may be NULL. */
 bool qv_csv_labels(struct qv_bytes text, const char *choice, size_t count, const char **names,
                    struct qv_array *array, struct qv_error *error);
-bool qv_npz_labels(struct qv_bytes bytes, const char *choice, struct qv_array *array,
+bool qv_npz_labels(const struct qv_store *file, const char *choice, struct qv_array *array,
                    struct qv_error *error);
 
 /* Reads the arrays of a model by their names. The caller releases them even on failure. */
@@ -41,12 +41,15 @@ bool qv_samples_pass_over_labels(struct qv_samples *samples, const struct qv_err
 void qv_samples_note(struct qv_samples *samples, const char *format, ...) QV_PRINTF(2);
 
 /* Splits "PATH:NAME", unless a file has that whole name, and reads the file. */
-bool qv_samples_load(const char *path, struct qv_bytes *bytes, const char **choice,
+bool qv_samples_load(const char *path, struct qv_store *file, const char **choice,
                      struct qv_error *error);
 
-/* For the formats that hold just one array: .npy and IDX. Uses the bytes up. */
+/* For the formats that hold just one array: .npy and IDX. These use the file up; the second leaves
+ * a large array in it where that needs no conversion. */
 bool qv_samples_is_array(struct qv_bytes bytes);
-bool qv_samples_decode_array(struct qv_bytes *bytes, const char *choice, struct qv_array *array,
+bool qv_samples_decode_array(struct qv_store *file, const char *choice, struct qv_array *array,
                              struct qv_error *error);
+bool qv_samples_adopt_array(struct qv_store *file, const char *choice, struct qv_samples *samples,
+                            struct qv_error *error);
 
 #endif

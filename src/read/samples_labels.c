@@ -58,28 +58,28 @@ bool qv_labels_from_array(const struct qv_array *array, size_t sample_count,
     return read;
 }
 
-static bool decode(struct qv_bytes *bytes, const char *choice, size_t count, const char **names,
+static bool decode(struct qv_store *file, const char *choice, size_t count, const char **names,
                    struct qv_array *array, struct qv_error *error)
 {
-    if (qv_samples_is_array(*bytes))
-        return qv_samples_decode_array(bytes, choice, array, error);
-    if (qv_npz_recognise(*bytes))
-        return qv_npz_labels(*bytes, choice, array, error);
-    return qv_csv_labels(*bytes, choice, count, names, array, error);
+    if (qv_samples_is_array(file->bytes))
+        return qv_samples_decode_array(file, choice, array, error);
+    if (qv_npz_recognise(file->bytes))
+        return qv_npz_labels(file, choice, array, error);
+    return qv_csv_labels(file->bytes, choice, count, names, array, error);
 }
 
 bool qv_labels_read(const char *path, size_t sample_count, const char **names,
                     struct qv_labels *labels, struct qv_error *error)
 {
     *labels = (struct qv_labels){0};
-    struct qv_bytes bytes;
+    struct qv_store file;
     const char *choice;
-    if (!qv_samples_load(path, &bytes, &choice, error))
+    if (!qv_samples_load(path, &file, &choice, error))
         return false;
     struct qv_array array = {0};
-    bool read = decode(&bytes, choice, sample_count, names, &array, error) &&
+    bool read = decode(&file, choice, sample_count, names, &array, error) &&
                 qv_labels_from_array(&array, sample_count, labels, error);
-    qv_file_release(&bytes);
+    qv_store_release(&file);
     qv_array_release(&array);
     return read || qv_fail_in(error, "%s", path);
 }

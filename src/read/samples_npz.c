@@ -1,5 +1,4 @@
 /* A .npz is a zip archive of .npy files. Their names tell samples from labels. */
-#include "read/npy.h"
 #include "read/samples_forms.h"
 
 #include <stdio.h>
@@ -8,7 +7,7 @@
 #include <strings.h>
 #include <zip.h>
 
-enum { MOST_ARRAYS = 256, MOST_NAME = 64 };
+enum { MOST_ARRAYS = 256, MOST_NAME = 64, BLOCK_BYTES = 1 << 16, FORGETTING_BYTES = 1 << 19 };
 enum role { OTHER, SAMPLES, LABELS };
 
 struct member {
@@ -20,7 +19,7 @@ struct member {
 
 struct archive {
     zip_t *zip;
-    size_t size;
+    const struct qv_store *file;
     size_t count;
     struct member members[MOST_ARRAYS];
 };
@@ -58,8 +57,10 @@ static void find_role(struct member *member, bool pair)
     }
 }
 
-static bool open_archive(struct qv_bytes bytes, struct archive *archive, struct qv_error *error)
+static bool open_archive(const struct qv_store *file, struct archive *archive,
+                         struct qv_error *error)
 {
+    struct qv_bytes bytes = file->bytes;
     zip_error_t reason;
     zip_error_init(&reason);
     zip_source_t *source = zip_source_buffer_create(bytes.data, bytes.size, 0, &reason);
@@ -72,7 +73,7 @@ static bool open_archive(struct qv_bytes bytes, struct archive *archive, struct 
     zip_error_fini(&reason);
     if (!archive->zip)
         return false;
-    archive->size = bytes.size;
+    archive->file = file;
     zip_int64_t entries = zip_get_num_entries(archive->zip, 0);
     for (zip_uint64_t index = 0; (zip_int64_t)index < entries; index++) {
         const char *name = zip_get_name(archive->zip, index, 0);
@@ -89,47 +90,62 @@ static bool open_archive(struct qv_bytes bytes, struct archive *archive, struct 
     return true;
 }
 
-static bool open_samples(struct qv_bytes bytes, struct archive *archive, struct qv_error *error)
+static bool open_samples(const struct qv_store *file, struct archive *archive,
+                         struct qv_error *error)
 {
-    return open_archive(bytes, archive, error) &&
+    return open_archive(file, archive, error) &&
            (archive->count ||
             qv_fail(error, "a zip archive without .npy arrays; unpack it, or save a spreadsheet "
                            "as CSV or a tensor as .npy"));
 }
 
 static bool unpack(const struct archive *archive, const struct member *member,
-                   struct qv_bytes *bytes, struct qv_error *error)
+                   struct qv_store *store, struct qv_error *error)
 {
     zip_stat_t status;
     if (zip_stat_index(archive->zip, member->index, 0, &status) != 0 ||
-        status.comp_size > archive->size)
+        status.comp_size > archive->file->bytes.size)
         return qv_fail(error, "its entry is corrupt");
     if (status.size > QV_MOST_ARRAY_BYTES)
         return qv_fail(error, "larger than the limit of %zu GiB", QV_MOST_ARRAY_BYTES >> 30);
     if (!qv_file_check_unpacking(status.comp_size, status.size, error))
         return false;
-    uint8_t *data = malloc(status.size + 1);
-    if (!data)
-        return qv_fail_memory(error);
-    qv_file_prepare_buffer(data, status.size);
-    *bytes = (struct qv_bytes){data, status.size};
     zip_file_t *file = zip_fopen_index(archive->zip, member->index, 0);
     if (!file)
         return qv_fail(error, "%s", zip_strerror(archive->zip));
     /* Reading on to the end makes libzip compare the checksum. */
-    bool whole = zip_fread(file, data, status.size) == (zip_int64_t)status.size &&
-                 zip_fread(file, data + status.size, 1) == 0;
+    uint8_t block[BLOCK_BYTES];
+    zip_int64_t got;
+    const struct qv_bytes *packed = &archive->file->bytes;
+    while ((got = zip_fread(file, block, sizeof block)) > 0 && store->bytes.size <= status.size &&
+           qv_store_append(store, block, (size_t)got, error))
+        /* libzip does not tell where it reads, so all that it has read is given back. */
+        if (store->bytes.size % FORGETTING_BYTES == 0)
+            qv_store_pass(archive->file, packed->data + packed->size, &(size_t){0});
     zip_fclose(file);
-    data[status.size] = 0;
-    return whole || qv_fail(error, "its data is truncated or corrupt");
+    if (got != 0 || store->bytes.size != status.size)
+        return qv_fail(error, "its data is truncated or corrupt");
+    return qv_store_seal(store, error);
 }
 
 static bool read_member(const struct archive *archive, const struct member *member,
                         struct qv_array *array, struct qv_error *error)
 {
-    struct qv_bytes bytes = {0};
-    bool read = unpack(archive, member, &bytes, error) && qv_npy_decode(&bytes, array, error);
-    qv_file_release(&bytes);
+    struct qv_store store = {0};
+    bool read = unpack(archive, member, &store, error) &&
+                qv_samples_decode_array(&store, NULL, array, error);
+    qv_store_release(&store);
+    return read || qv_fail_in(error, "array %s", member->name);
+}
+
+static bool read_values(const struct archive *archive, const struct member *member,
+                        size_t sample_size, struct qv_samples *samples, struct qv_error *error)
+{
+    struct qv_store store = {0};
+    bool read = unpack(archive, member, &store, error) &&
+                qv_samples_adopt_array(&store, NULL, samples, error) &&
+                qv_samples_fit(&samples->values, sample_size, error);
+    qv_store_release(&store);
     return read || qv_fail_in(error, "array %s", member->name);
 }
 
@@ -196,26 +212,24 @@ static bool read_partner(const struct archive *archive, const struct member *val
     return offered;
 }
 
-bool qv_npz_samples(struct qv_bytes bytes, const char *choice, size_t sample_size,
+bool qv_npz_samples(const struct qv_store *file, const char *choice, size_t sample_size,
                     struct qv_samples *samples, struct qv_error *error)
 {
     struct archive archive = {0};
     const struct member *member =
-        open_samples(bytes, &archive, error) ? choose(&archive, choice, SAMPLES, error) : NULL;
-    bool read = member && read_member(&archive, member, &samples->values, error) &&
-                (qv_samples_fit(&samples->values, sample_size, error) ||
-                 qv_fail_in(error, "array %s", member->name)) &&
+        open_samples(file, &archive, error) ? choose(&archive, choice, SAMPLES, error) : NULL;
+    bool read = member && read_values(&archive, member, sample_size, samples, error) &&
                 read_partner(&archive, member, samples, error);
     zip_discard(archive.zip);
     return read;
 }
 
-bool qv_npz_labels(struct qv_bytes bytes, const char *choice, struct qv_array *array,
+bool qv_npz_labels(const struct qv_store *file, const char *choice, struct qv_array *array,
                    struct qv_error *error)
 {
     struct archive archive = {0};
     const struct member *member =
-        open_samples(bytes, &archive, error) ? choose(&archive, choice, LABELS, error) : NULL;
+        open_samples(file, &archive, error) ? choose(&archive, choice, LABELS, error) : NULL;
     bool read = member && read_member(&archive, member, array, error);
     zip_discard(archive.zip);
     return read;
@@ -242,7 +256,8 @@ bool qv_npz_arrays(struct qv_bytes bytes, const char *const *names, size_t count
                    struct qv_array *arrays, struct qv_error *error)
 {
     struct archive archive = {0};
-    bool read = open_archive(bytes, &archive, error);
+    struct qv_store file = {.bytes = bytes};
+    bool read = open_archive(&file, &archive, error);
     for (size_t k = 0; read && k < count; k++) {
         const struct member *member = named(&archive, names[k], error);
         read = member && read_member(&archive, member, &arrays[k], error);

@@ -84,6 +84,38 @@ static bool lower_all(struct tflite_reader *reader)
     return true;
 }
 
+static void keep_tensor(struct tflite_reader *reader, const struct tflite_tensor *tensor,
+                        const char *operation, const qv_id *places)
+{
+    bool scores = tensor->head != NULL;
+    if (tensor->origin < TFLITE_VARIABLE || tensor->node == QV_NO_NODE ||
+        (tensor->node && !places[tensor->node]) || (scores && tensor != reader->outputs[0]) ||
+        reader->graph->nodes[tensor->node].size != tensor->size)
+        return;
+    struct qv_arena *arena = &reader->graph->arena;
+    reader->model->tensors[reader->model->tensor_count++] =
+        (struct qv_model_tensor){.index = (size_t)(tensor - reader->tensors),
+                                 .name = qv_arena_text(arena, tensor->name, strlen(tensor->name)),
+                                 .operation = qv_arena_text(arena, operation, strlen(operation)),
+                                 .type = qv_tflite_type(tensor),
+                                 .shape = tensor->shape,
+                                 .node = places[tensor->node],
+                                 .scores = scores};
+}
+
+static bool keep_tensors(struct tflite_reader *reader)
+{
+    const qv_id *places = qv_graph_places(reader->graph, reader->outputs[0]->node);
+    reader->model->tensors = TFLITE_KEEP(reader, struct qv_model_tensor, reader->tensor_count);
+    if (!places || !reader->model->tensors)
+        return qv_fail_memory(reader->error);
+    keep_tensor(reader, reader->inputs[0], "input", places);
+    for (const struct tflite_op *op = reader->ops; op < reader->ops + reader->op_count; op++)
+        for (size_t k = 0; k < op->output_count; k++)
+            keep_tensor(reader, op->outputs[k], op->name, places);
+    return !qv_arena_failed(&reader->graph->arena) || qv_fail_memory(reader->error);
+}
+
 static bool finish(struct tflite_reader *reader)
 {
     const struct tflite_tensor *output = reader->outputs[0];
@@ -91,7 +123,7 @@ static bool finish(struct tflite_reader *reader)
     describe_port(output, &graph->output);
     if (output->head)
         graph->head = *output->head;
-    return qv_graph_finish(graph, output->node, reader->error);
+    return keep_tensors(reader) && qv_graph_finish(graph, output->node, reader->error);
 }
 
 bool qv_tflite_read(struct qv_bytes bytes, const struct qv_read_options *options,

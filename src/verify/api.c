@@ -112,7 +112,8 @@ qverify_status qverify_set(qverify *handle, const char *name, const char *value)
     struct qv_option_row row;
     if (!qv_option_find(name, &row, error))
         return status_of(handle, false);
-    if (row.group & (QV_GROUP_JSON | QV_GROUP_EVIDENCE | QV_GROUP_OUTPUT))
+    if (row.group & (QV_GROUP_JSON | QV_GROUP_EVIDENCE | QV_GROUP_OUTPUT | QV_GROUP_RESUME |
+                     QV_GROUP_LAYERS | QV_GROUP_GATE | QV_GROUP_ROOT))
         return status_of(handle,
                          qv_fail(error, "the library writes no files, so it has no --%s", name));
     forget_network(handle);

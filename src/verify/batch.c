@@ -7,11 +7,14 @@ struct counting {
     const struct qv_observer *observer;
     struct qv_tally *tally;
     double started;
+    const struct qv_plan *plan;
+    struct qv_error *error;
 };
 
 static void answer(void *context, size_t number, double deadline, struct qv_desk *desk)
 {
     struct qv_decider *decider = context;
+    decider->threads = &desk->threads;
     qv_decider_load(decider, number, &desk->result);
     if (decider->plan->purpose == QV_PURPOSE_RADIUS)
         qv_radius_search(decider, deadline, desk);
@@ -19,10 +22,17 @@ static void answer(void *context, size_t number, double deadline, struct qv_desk
         qv_decider_run(decider, deadline, desk);
 }
 
+static bool is_pending(const void *context, size_t number)
+{
+    return qv_plan_pending(((const struct qv_decider *)context)->plan, number);
+}
+
 static bool count_result(void *context, const struct qv_result *result,
                          const double *counterexample)
 {
     const struct counting *counting = context;
+    if (!qv_inputs_check_unchanged(&counting->plan->inputs, counting->error))
+        return false;
     counting->tally->outcomes[result->outcome]++;
     counting->tally->total++;
     return counting->observer->result(counting->observer->context, result, counterexample);
@@ -39,7 +49,7 @@ bool qv_batch_run(const struct qv_plan *plan, const struct qv_observer *observer
                   struct qv_tally *tally, struct qv_error *error)
 {
     *tally = (struct qv_tally){0};
-    struct counting counting = {observer, tally, qv_now()};
+    struct counting counting = {observer, tally, qv_now(), plan, error};
     struct qv_decider *decider = qv_decider_new(plan);
     if (!decider)
         return qv_fail_memory(error);
@@ -48,10 +58,11 @@ bool qv_batch_run(const struct qv_plan *plan, const struct qv_observer *observer
                            .timeout = plan->options->timeout.seconds,
                            .input_size = plan->units.size,
                            .run = answer,
-                           .context = decider};
+                           .context = decider,
+                           .wanted = is_pending};
     bool done =
         qv_workers_run(&work, &(struct qv_observer){&counting, count_result, count_time}, error);
     tally->seconds = qv_now() - counting.started;
     qv_decider_free(decider);
-    return done;
+    return done && error->fault == QV_FAULT_NONE;
 }

@@ -1,4 +1,4 @@
-/* All the queries of a plan, on all the cores that its options allow. */
+/* The pending queries of a plan, on all the cores that its options allow. */
 #ifndef QV_VERIFY_BATCH_H
 #define QV_VERIFY_BATCH_H
 
@@ -12,7 +12,7 @@ struct qv_tally {
 };
 
 /* For a plan that verifies or searches radii. The tally is up to date whenever the observer is
- * called, and its total falls short of the plan's count if the observer stops the work. */
+ * called, and its total falls short of their number if the observer stops the work. */
 bool qv_batch_run(const struct qv_plan *plan, const struct qv_observer *observer,
                   struct qv_tally *tally, struct qv_error *error);
 

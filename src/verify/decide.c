@@ -22,6 +22,13 @@ size_t qv_decider_part_count(const struct qv_decider *decider)
     return box_count(decider->plan) * decider->plan->subject.count;
 }
 
+static const struct qv_graph *engines_graph(const struct qv_profile *profile, bool behind_front)
+{
+    if (behind_front && profile->front.graph)
+        return profile->front.graph;
+    return profile->hoisted ? profile->hoisted : profile->graph;
+}
+
 struct qv_decider *qv_decider_new(const struct qv_plan *plan)
 {
     struct qv_decider *decider = calloc(1, sizeof *decider);
@@ -35,7 +42,7 @@ struct qv_decider *qv_decider_new(const struct qv_plan *plan)
     decider->lower = QV_NEW(arena, double, size);
     decider->upper = QV_NEW(arena, double, size);
     decider->point = QV_NEW(arena, double, size + qv_plan_output_size(plan));
-    decider->values = qv_values_new(qv_plan_graph(plan), arena);
+    decider->evaluated.values = qv_values_new(engines_graph(plan->subject.profiles, true), arena);
     decider->findings = QV_NEW(arena, struct qv_finding, qv_decider_part_count(decider));
     if (!qv_sample_init(&decider->sample, size, arena) || !qv_region_init(region, size, arena)) {
         qv_decider_free(decider);
@@ -59,11 +66,17 @@ void qv_decider_free(struct qv_decider *decider)
 static size_t predict(struct qv_decider *decider)
 {
     const struct qv_plan *plan = decider->plan;
-    const struct qv_graph *graph = qv_plan_graph(plan);
+    const struct qv_profile *profile = &plan->subject.profiles[0];
+    const struct qv_graph *graph = engines_graph(profile, true);
+    double **values = decider->evaluated.values;
     size_t size = qv_plan_output_size(plan);
-    memcpy(decider->values[0], decider->sample.input, plan->units.size * sizeof(double));
-    qv_evaluate(graph, decider->values);
-    const double *logits = decider->values[qv_graph_last(graph)];
+    if (profile->front.graph)
+        qv_front_map(&profile->front, decider->sample.input, values[0]);
+    else
+        memcpy(values[0], decider->sample.input, plan->units.size * sizeof(double));
+    decider->evaluated.graph = graph;
+    decider->evaluated.overflow = qv_evaluate(graph, values);
+    const double *logits = values[qv_graph_last(graph)];
     if (plan->property.logits)
         return qv_argmax(logits, size);
     qv_head_apply(&graph->head, logits, size, decider->point);
@@ -88,6 +101,7 @@ void qv_decider_load(struct qv_decider *decider, size_t number, struct qv_result
                                  .proved = NAN,
                                  .broken = NAN};
     decider->hint = NULL;
+    decider->evaluated.graph = NULL;
     if (plan->vnnlib.part_count)
         return;
     result->row = decider->row = plan->rows[number / plan->units.radius_count];
@@ -139,8 +153,7 @@ static struct qv_query *open_query(struct qv_decider *decider, const struct part
         qv_front_map(part->front, box.upper, decider->upper);
         box = (struct qv_box){decider->lower, decider->upper};
     }
-    const struct qv_graph *graph = part->front ? part->front->graph : part->profile->hoisted;
-    graph = graph ? graph : part->profile->graph;
+    const struct qv_graph *graph = engines_graph(part->profile, part->front != NULL);
     struct qv_query *query = qv_query_new(graph, box, &part->question->property);
     if (query) {
         query->settings = decider->plan->settings;
@@ -161,6 +174,18 @@ static bool offer(struct qv_decider *decider, const struct part *part, struct qv
     if (part->front)
         qv_front_map(part->front, input, decider->point);
     return qv_query_offer(query, part->front ? decider->point : input);
+}
+
+static bool offer_sample(struct qv_decider *decider, const struct part *part,
+                         struct qv_query *query)
+{
+    const struct qv_graph *graph = query->graph;
+    if (graph != decider->evaluated.graph)
+        return offer(decider, part, query, part->sample);
+    for (qv_id id = 0; id < graph->count; id++)
+        memcpy(query->values[id], decider->evaluated.values[id],
+               graph->nodes[id].size * sizeof(double));
+    return qv_query_offer_evaluated(query, decider->evaluated.overflow);
 }
 
 /* Brings the engines' counterexample to the model's own input, within the radius. False if it no
@@ -226,7 +251,7 @@ static enum qv_outcome judge(struct qv_decider *decider, const struct part *part
 {
     struct qv_query *query = turns->query;
     result->engine = "sample";
-    if (part->sample && offer(decider, part, query, part->sample))
+    if (part->sample && offer_sample(decider, part, query))
         return QV_OUTCOME_MISCLASSIFIED;
     if (decider->hint)
         offer(decider, part, query, decider->hint);
@@ -256,7 +281,7 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
         leave_open(&finding, "out of memory");
         return finding;
     }
-    query->live_threads = &desk->threads;
+    query->live_threads = decider->threads ? decider->threads : &desk->threads;
     if (decider->plan->purpose == QV_PURPOSE_RADIUS || decider->plan->units.radius_count > 1)
         query->kept_solver = &decider->kept_solver;
     /* The lower bound of one part among several says nothing of the whole. */

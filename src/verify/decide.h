@@ -27,7 +27,16 @@ struct qv_decider {
     const double *hint; /* an input to try early, or NULL */
     double *spare;      /* room for an input, for the caller */
     double *lower, *upper, *point;
-    double **values;
+    /* The worker's share of the cores, which outlives the desk of one attempt; or NULL. */
+    const unsigned *threads;
+
+    /* What predicting the label left, so that a query on that graph need not do it again. */
+    struct {
+        const struct qv_graph *graph; /* NULL if the loaded sample was not evaluated */
+        double **values;
+        qv_id overflow;
+    } evaluated;
+
     struct qv_finding *findings; /* per part */
     struct qv_sat_solver *kept_solver;
 };

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+enum { BLOCK_BYTES = 1 << 15 };
+
 static bool settle_type(struct qv_inputs *inputs, const struct qv_options *options,
                         struct qv_error *error)
 {
@@ -210,8 +212,22 @@ static void load_raw(const struct qv_inputs *inputs, size_t row, double *raw)
 {
     const struct qv_array *values = &inputs->samples.values;
     size_t size = inputs->units->size;
-    const char *packed = (const char *)values->data + row * size * qv_type_size(values->type);
-    qv_convert(values->type, packed, QV_FLOAT64, raw, size, 0);
+    size_t width = qv_type_size(values->type);
+    const char *packed = (const char *)values->data + row * size * width;
+    char room[BLOCK_BYTES];
+    for (size_t done = 0, count; done < size; done += count) {
+        count = size - done < sizeof room / width ? size - done : sizeof room / width;
+        qv_convert(
+            values->type,
+            qv_store_view(&inputs->samples.store, packed + done * width, count * width, room),
+            QV_FLOAT64, raw + done, count, 0);
+    }
+}
+
+bool qv_inputs_check_unchanged(const struct qv_inputs *inputs, struct qv_error *error)
+{
+    return !qv_store_changed(&inputs->samples.store) ||
+           qv_fail(error, "%s: the file was changed while its samples were in use", inputs->name);
 }
 
 void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample)
@@ -338,6 +354,18 @@ QV_VECTORISED static bool all_finite(const char *floats, size_t count)
     return greatest < 0xffU << 24;
 }
 
+static bool all_samples_finite(const struct qv_samples *samples)
+{
+    char room[BLOCK_BYTES];
+    const char *at = samples->values.data;
+    for (size_t left = qv_array_bytes(&samples->values), step; left; left -= step, at += step) {
+        step = left < sizeof room ? left : sizeof room;
+        if (!all_finite(qv_store_view(&samples->store, at, step, room), step / sizeof(float)))
+            return false;
+    }
+    return true;
+}
+
 bool qv_inputs_valid_by_type(const struct qv_inputs *inputs)
 {
     const struct qv_units *units = inputs->units;
@@ -346,7 +374,7 @@ bool qv_inputs_valid_by_type(const struct qv_inputs *inputs)
         qv_type_size(values->type) > sizeof(float))
         return false;
     return units->quantised || (!units->whole && qv_range_inside(units->range, inputs->plausible) &&
-                                all_finite(values->data, qv_shape_size(&values->shape)));
+                                all_samples_finite(&inputs->samples));
 }
 
 QV_VECTORISED static bool all_within(struct qv_range range, const double *values, size_t size)

@@ -40,6 +40,9 @@ void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample
 bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample,
                      struct qv_error *error);
 
+/* A large file is read as its rows are needed. Fails if it was written to in the meantime. */
+bool qv_inputs_check_unchanged(const struct qv_inputs *inputs, struct qv_error *error);
+
 /* A quick answer for an input that takes every value of its type. False if in doubt. */
 bool qv_inputs_valid_by_type(const struct qv_inputs *inputs);
 

@@ -24,6 +24,11 @@ enum qv_group {
     QV_GROUP_AUDIT = 1 << 16,
     QV_GROUP_OPTIMIZE = 1 << 20,
     QV_GROUP_COMPARE = 1 << 21,
+    QV_GROUP_SHARD = 1 << 25,
+    QV_GROUP_RESUME = 1 << 26,
+    QV_GROUP_LAYERS = 1 << 27,
+    QV_GROUP_GATE = 1 << 28,
+    QV_GROUP_ROOT = 1 << 29,
 };
 
 enum qv_option_kind {
@@ -97,6 +102,13 @@ enum qv_option_kind {
     X(csv, ABLATION, TEXT, "F", NULL, "write a row for each setting")                              \
     X(svg, ABLATION, TEXT, "F", NULL, "write a cactus plot")                                       \
     X(jobs, JOBS, WHOLE, "N", NULL, "cores to use; all by default")                                \
+    X(shard, SHARD, TEXT, "I/N", NULL, "only part I of N of the queries; merge joins the parts")   \
+    X(resume, RESUME, FLAG, NULL, NULL, "go on from the results that are there")                   \
+    X(dump, LAYERS, TEXT, "DIR", NULL, "write every layer's values, a .npy for each")              \
+    X(against, LAYERS, FILE, "DIR", NULL, "a device's dump; name the first layer that diverges")   \
+    X(baseline, GATE, FILE, "F", NULL, "the last release's results, in place of the spec's")       \
+    X(junit, GATE, TEXT, "F", NULL, "write the JUnit XML here")                                    \
+    X(root, ROOT, TEXT, "DIR", NULL, "the folder that the paths in the results start from")        \
     X(json, JSON, TEXT, "F", NULL, "write JSON Lines; - for standard output")                      \
     X(counterexamples, EVIDENCE, TEXT, "DIR", NULL, "write each as .npy, and images as PNG too")   \
     X(certificates, EVIDENCE, TEXT, "DIR", NULL, "write each proof and counterexample to check")   \

@@ -39,7 +39,10 @@ static void run_chunk(struct evaluation *evaluation, struct qv_runner *runner, s
                              .overflow = evaluation->outputs->overflow + first};
     if (qv_inputs_plain(&plan->inputs) && rows[batch.count - 1] - rows[0] == batch.count - 1) {
         batch.input_type = samples->type;
-        batch.inputs = (const char *)samples->data + rows[0] * size * qv_type_size(samples->type);
+        size_t bytes = size * qv_type_size(samples->type);
+        batch.inputs =
+            qv_store_view(&plan->inputs.samples.store,
+                          (const char *)samples->data + rows[0] * bytes, batch.count * bytes, room);
     } else {
         for (size_t r = 0; r < batch.count; r++)
             qv_inputs_load(&plan->inputs, rows[r],
@@ -114,7 +117,8 @@ bool qv_outputs_compute(const struct qv_plan *plan, const struct qv_graph *graph
         pthread_join(threads[--started], NULL);
     free(threads);
     outputs->overflow_count = evaluation.overflows;
-    return evaluation.finished == plan->row_count || qv_fail_memory(error);
+    return (evaluation.finished == plan->row_count || qv_fail_memory(error)) &&
+           qv_inputs_check_unchanged(&plan->inputs, error);
 }
 
 void qv_outputs_release(struct qv_outputs *outputs)
@@ -135,26 +139,39 @@ size_t qv_outputs_class(const struct qv_outputs *outputs, size_t row)
     return best;
 }
 
-bool qv_accuracy_measure(const struct qv_plan *plan, struct qv_accuracy *accuracy,
-                         struct qv_error *error)
+static bool has_accuracy(const struct qv_plan *plan)
 {
-    const struct qv_profile *profile = &plan->subject.profiles[0];
+    return qv_plan_graph(plan) != qv_plan_model(plan)->graph && plan->row_count &&
+           qv_plan_output_size(plan) > 1;
+}
+
+bool qv_accuracy_of_outputs(const struct qv_plan *plan, const struct qv_outputs *after,
+                            struct qv_accuracy *accuracy, struct qv_error *error)
+{
     *accuracy = (struct qv_accuracy){0};
-    if (profile->graph == profile->model.graph || !plan->row_count || qv_plan_output_size(plan) < 2)
+    if (!has_accuracy(plan))
         return true;
     struct qv_outputs before = {0};
-    struct qv_outputs after = {0};
-    bool measured = qv_outputs_compute(plan, profile->model.graph, &before, error) &&
-                    qv_outputs_compute(plan, profile->graph, &after, error);
+    bool measured = qv_outputs_compute(plan, qv_plan_model(plan)->graph, &before, error);
     for (size_t r = 0; measured && r < plan->row_count; r++) {
         size_t was = qv_outputs_class(&before, r);
-        size_t is = qv_outputs_class(&after, r);
+        size_t is = qv_outputs_class(after, r);
         accuracy->count++;
         accuracy->same += was == is;
         accuracy->before += plan->labels && was == plan->labels[plan->rows[r]];
         accuracy->after += plan->labels && is == plan->labels[plan->rows[r]];
     }
     qv_outputs_release(&before);
+    return measured;
+}
+
+bool qv_accuracy_measure(const struct qv_plan *plan, struct qv_accuracy *accuracy,
+                         struct qv_error *error)
+{
+    struct qv_outputs after = {0};
+    bool measured =
+        (!has_accuracy(plan) || qv_outputs_compute(plan, qv_plan_graph(plan), &after, error)) &&
+        qv_accuracy_of_outputs(plan, &after, accuracy, error);
     qv_outputs_release(&after);
     return measured;
 }

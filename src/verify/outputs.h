@@ -28,4 +28,8 @@ struct qv_accuracy {
 bool qv_accuracy_measure(const struct qv_plan *plan, struct qv_accuracy *accuracy,
                          struct qv_error *error);
 
+/* The same for a caller that has the outputs of the checked network. */
+bool qv_accuracy_of_outputs(const struct qv_plan *plan, const struct qv_outputs *after,
+                            struct qv_accuracy *accuracy, struct qv_error *error);
+
 #endif

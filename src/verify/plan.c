@@ -21,6 +21,25 @@ static bool read_search(struct qv_plan *plan, struct qv_error *error)
                           "write; the most that it offers is --trust sound");
 }
 
+static bool read_shard(struct qv_plan *plan, struct qv_error *error)
+{
+    const char *text = plan->options->shard.text;
+    uint64_t index;
+    uint64_t count;
+    if (!text || plan->purpose < QV_PURPOSE_VERIFY)
+        return true;
+    const char *end = qv_whole_scan(text, &index);
+    end = end && *end == '/' ? qv_whole_scan(end + 1, &count) : NULL;
+    if (!end || *end || index < 1 || index > count)
+        return qv_fail(error, "--shard: '%s' is not I/N with I from 1 to N, such as 1/8", text);
+    if (count > qv_plan_count(plan))
+        return qv_fail(error, "--shard %s: there are only %zu queries, so a shard would be empty",
+                       text, qv_plan_count(plan));
+    plan->shard = index - 1;
+    plan->shard_count = count;
+    return true;
+}
+
 static bool prepare(struct qv_plan *plan, const struct qv_options *user,
                     const struct qv_held_samples *held, struct qv_error *error)
 {
@@ -35,7 +54,7 @@ static bool prepare(struct qv_plan *plan, const struct qv_options *user,
     if (plan->purpose <= QV_PURPOSE_RUN && plan->subject.count > 1)
         return qv_fail(error, "the runtimes differ on this model, so --runtime must name one");
     return (plan->purpose == QV_PURPOSE_NETWORK || qv_plan_ask(plan, held, &sample, error)) &&
-           qv_plan_deploy(plan, &sample, error);
+           read_shard(plan, error) && qv_plan_deploy(plan, &sample, error);
 }
 
 struct qv_plan *qv_plan_new(const struct qv_source *source, const struct qv_options *options,
@@ -46,6 +65,7 @@ struct qv_plan *qv_plan_new(const struct qv_source *source, const struct qv_opti
     if (plan) {
         plan->purpose = purpose;
         plan->source = source;
+        plan->shard_count = 1;
         plan->options = qv_options_copy(options);
     }
     if (plan && plan->options ? prepare(plan, options, held, error) : qv_fail_memory(error))

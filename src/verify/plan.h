@@ -48,6 +48,9 @@ struct qv_plan {
     struct qv_aim *aim;         /* of optimize */
     struct qv_rivalry *rivalry; /* of compare */
 
+    size_t shard, shard_count; /* from 0; the count is 1 without --shard */
+    const bool *answered;      /* per query, by an earlier run; may be NULL. The caller sets it */
+
     struct qv_lineup lineup;
     enum qv_trust trust;
     struct qv_settings settings;
@@ -89,6 +92,25 @@ static inline size_t qv_plan_count(const struct qv_plan *plan)
     if (plan->purpose >= QV_PURPOSE_OPTIMIZE && !plan->units.radius_count)
         return plan->row_count ? plan->row_count : 1;
     return plan->vnnlib.part_count ? 1 : plan->row_count * plan->units.radius_count;
+}
+
+/* Queries are dealt to the shards in turn, radius after radius, so that each gets its share of the
+ * hard ones. */
+static inline bool qv_plan_in_shard(const struct qv_plan *plan, size_t number)
+{
+    size_t radii = plan->units.radius_count ? plan->units.radius_count : 1;
+    return (number % radii * plan->row_count + number / radii) % plan->shard_count == plan->shard;
+}
+
+static inline size_t qv_plan_shard_size(const struct qv_plan *plan)
+{
+    return (qv_plan_count(plan) + plan->shard_count - 1 - plan->shard) / plan->shard_count;
+}
+
+/* Whether a query is this run's to answer. */
+static inline bool qv_plan_pending(const struct qv_plan *plan, size_t number)
+{
+    return qv_plan_in_shard(plan, number) && !(plan->answered && plan->answered[number]);
 }
 
 #endif

@@ -1,6 +1,7 @@
 #include "verify/record.h"
 
 #include "qverify.h"
+#include "verify/identity.h"
 #include "verify/text.h"
 
 #include <stdlib.h>
@@ -147,7 +148,11 @@ json_t *qv_record_run(const struct qv_plan *plan, const char *command,
     record = with(record, "accuracy", accuracy_of(plan, accuracy));
     record = with(record, "radii", radii_of(&plan->units));
     record = with(record, "range", range_of(&plan->units));
-    record = with(record, "queries", json_integer((json_int_t)qv_plan_count(plan)));
+    record = with(record, "queries", json_integer((json_int_t)qv_plan_shard_size(plan)));
+    if (plan->options->shard.text)
+        record = with(record, "shard",
+                      json_pack("{sIsI}", "index", (json_int_t)plan->shard + 1, "count",
+                                (json_int_t)plan->shard_count));
     json_t *notes = append_texts(json_array(), model->notes, model->note_count);
     return with(record, "notes", append_texts(notes, samples->notes, samples->note_count));
 }
@@ -188,6 +193,9 @@ json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *resu
     record = with(record, "index", json_integer((json_int_t)result->row));
     if (names)
         record = with(record, "sample", qv_record_text(names[result->row]));
+    if (plan->row_count)
+        record = with(record, "sample_id",
+                      json_string(qv_identity_of_sample(&plan->inputs, result->row).text));
     record =
         with(record, "label",
              result->label == QV_NO_LABEL ? json_null() : json_integer((json_int_t)result->label));

@@ -60,7 +60,7 @@ struct pool {
     struct worker *workers;
     struct pollfd *pipes;
 
-    size_t reported;
+    size_t expected, reported;
     bool stopped;
 };
 
@@ -122,6 +122,11 @@ static double cpu_seconds(void)
            1e-6 * (double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec);
 }
 
+static bool is_wanted(const struct qv_work *work, size_t task)
+{
+    return !work->wanted || work->wanted(work->context, task);
+}
+
 static _Noreturn void serve(const struct pool *pool, size_t w, int pipe)
 {
     const struct qv_work *work = pool->work;
@@ -130,6 +135,8 @@ static _Noreturn void serve(const struct pool *pool, size_t w, int pipe)
     char *message = pool->workers[w].buffer;
     desk->counterexample = (double *)(message + sizeof desk->result);
     for (size_t task; (task = atomic_fetch_add(&pool->board->next, 1)) < work->count;) {
+        if (!is_wanted(work, task))
+            continue;
         double started = qv_now();
         double ran = cpu_seconds();
         desk->result = (struct qv_result){.number = task, .margin = QV_EVERYTHING};
@@ -280,26 +287,44 @@ static void kill_overruns(struct pool *pool)
     }
 }
 
+/* Stops the workers, and takes the results that they had sent. */
+static void drain(struct pool *pool)
+{
+    for (size_t w = 0; w < pool->size; w++)
+        if (pool->workers[w].pid)
+            kill(pool->workers[w].pid, SIGKILL);
+    for (size_t w = 0; w < pool->size; w++)
+        while (pool->workers[w].pid && !pool->stopped && poll(&pool->pipes[w], 1, 0) > 0 &&
+               receive(pool, w))
+            continue;
+    pool->stopped = true;
+}
+
+static bool is_paused(const struct pool *pool)
+{
+    return pool->observer->pause && !pool->observer->pause(pool->observer->context);
+}
+
 static bool supervise(struct pool *pool)
 {
-    const struct qv_observer *observer = pool->observer;
     while (pool->alive && !pool->stopped) {
-        if (observer->pause && !observer->pause(observer->context)) {
-            pool->stopped = true;
-            break;
-        }
         /* Waking for each of many quick results would take a core from the workers. */
-        if (pool->board->next + MANY_TASKS < pool->work->count)
+        if (pool->reported + MANY_TASKS < pool->expected)
             poll(NULL, 0, 1);
         if (poll(pool->pipes, pool->size, PAUSE_MILLISECONDS) < 0 && errno != EINTR)
             return qv_fail_internal(pool->error, "cannot wait for workers: %s", strerror(errno));
+        /* A signal to the whole group ends the workers too, which is no crash of theirs. */
+        if (is_paused(pool)) {
+            drain(pool);
+            break;
+        }
         for (size_t w = 0; w < pool->size; w++)
             if (pool->workers[w].pid && pool->pipes[w].revents && !receive(pool, w) &&
                 !retire(pool, w))
                 return false;
         kill_overruns(pool);
     }
-    return pool->stopped || pool->reported == pool->work->count ||
+    return pool->stopped || pool->reported == pool->expected ||
            qv_fail_internal(pool->error, "a worker was lost between two queries");
 }
 
@@ -322,7 +347,9 @@ bool qv_workers_run(const struct qv_work *work, const struct qv_observer *observ
                     struct qv_error *error)
 {
     struct pool pool = {.work = work, .observer = observer, .error = error};
-    pool.size = work->cores < work->count ? work->cores : work->count;
+    for (size_t task = 0; task < work->count; task++)
+        pool.expected += is_wanted(work, task);
+    pool.size = work->cores < pool.expected ? work->cores : pool.expected;
     pool.buffer_bytes = PIPE_BYTES + work->input_size * sizeof(double);
     pool.board_bytes = sizeof(struct board) + pool.size * sizeof(struct slot);
     pool.board =

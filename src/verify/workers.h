@@ -7,12 +7,13 @@
 
 #include "verify/result.h"
 
-/* Called in the parent. Either function stops the work by returning false. */
+/* Called in the parent. Either function stops the work by returning false. After a pause has
+ * stopped it, the results that were already finished still come. */
 struct qv_observer {
     void *context;
     /* In any order. The counterexample is NULL without one. */
     bool (*result)(void *context, const struct qv_result *result, const double *counterexample);
-    /* Before each wait, which lasts a tenth of a second at most. May be NULL. */
+    /* After each wait, which lasts a tenth of a second at most. May be NULL. */
     bool (*pause)(void *context);
 };
 
@@ -25,6 +26,9 @@ struct qv_work {
     /* Called in a worker. It fills the desk's result, but for the time taken. */
     void (*run)(void *context, size_t task, double deadline, struct qv_desk *desk);
     void *context;
+
+    /* Leaves out the tasks for which it is false. May be NULL. */
+    bool (*wanted)(const void *context, size_t task);
 };
 
 /* True when every task has its result, or the observer has stopped the work. */

@@ -1,7 +1,7 @@
 /* IDX, .npz and PNG.
  *
  * Sources: src/base/{arena,error,file,type}.c
- * Sources: src/read/{array,csv*,decimal,idx,npy,pile,png,samples*}.c
+ * Sources: src/read/{array,csv*,decimal,idx,npy,pile,png,samples*,store}.c
  * Seeds: tests/data/samples/?*.{idx,npz,png}
  */
 #include "samples.h"

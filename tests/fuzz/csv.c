@@ -1,5 +1,5 @@
 /* Sources: src/base/{arena,error,file,type}.c
- * Sources: src/read/{array,csv*,decimal,idx,npy,pile,png,samples*}.c
+ * Sources: src/read/{array,csv*,decimal,idx,npy,pile,png,samples*,store}.c
  * Seeds: tests/data/samples/?*.csv
  */
 #include "read/samples_forms.h"
