@@ -81,6 +81,9 @@ def write_tflite(network: Relu, calibration: Array, test: Images, folder: Path) 
     np.save(folder / "fashion.x.npy", samples)
     np.save(folder / "fashion.y.npy", np.array(outputs))
     np.save(folder / "fashion.labels.npy", test.labels[: len(samples)])
+    header = ",".join(["label", *(f"pixel{k}" for k in range(samples[0].size))])
+    table = np.column_stack([test.labels[:50], test.pixels[:50].reshape(50, -1)])
+    np.savetxt(folder / "fashion.csv", table, "%d", ",", header=header, comments="")
 
 
 def make_int8(training: Images, test: Images, folder: Path) -> None:

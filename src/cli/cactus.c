@@ -1,6 +1,6 @@
 #include "cli/cactus.h"
 
-#include "verify/text.h"
+#include "cli/markup.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,21 +19,6 @@ struct plot {
     int first_decade, last_decade;
     size_t most, tick; /* of the count */
 };
-
-static void write_text(FILE *stream, const char *text)
-{
-    while (*text) {
-        uint32_t code;
-        size_t length = qv_text_character(text, &code);
-        if (!length || code < ' ' || code == 0xfffe || code == 0xffff)
-            code = 0xfffd;
-        if (code > '~' || strchr("<>&\"'", (int)code))
-            fprintf(stream, "&#%u;", code);
-        else
-            fputc((int)code, stream);
-        text += length ? length : 1;
-    }
-}
 
 static double seconds_of(const struct qv_result *result)
 {
@@ -115,7 +100,7 @@ static void draw_variant(const struct plot *plot, const struct qv_ablation *abla
         fprintf(plot->stream, "H%.1fV%.1f", x_of(plot, times[k]), y_of(plot, k + 1));
     fprintf(plot->stream, "H%d\"/>\n<text x=\"%d\" y=\"%d\">", LEFT + WIDTH, LEFT + WIDTH + 58,
             legend + 4);
-    write_text(plot->stream, variant->name);
+    qv_markup_text(plot->stream, variant->name);
     fprintf(plot->stream, " (%zu)</text>\n", count);
 }
 
@@ -136,7 +121,7 @@ bool qv_cactus_write(const struct qv_ablation *ablation, const char *title, FILE
             "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n"
             "<text x=\"%d\" y=\"24\" font-size=\"15\">",
             width, height, width, height, LEFT);
-    write_text(stream, title);
+    qv_markup_text(stream, title);
     fputs("</text>\n", stream);
     struct plot plot = choose_axes(ablation, stream);
     draw_axes(&plot);

@@ -16,14 +16,12 @@ enum qv_exit {
     "0 all verified or done, 1 something falsified or misclassified,\n" \
     "2 nothing falsified but something unknown, 3 bad input or usage, 4 internal error."
 
-enum { QV_MOST_OPERANDS = 2 };
-
 struct qv_invocation {
     const struct qv_command *command;
     size_t operand_count;
-    const char *operands[QV_MOST_OPERANDS]; /* the model comes first */
+    const char **operands; /* the model comes first, and NULL last */
     struct qv_options *options;
-    struct qv_source source;
+    struct qv_source source; /* empty for a command without the options of a model */
 };
 
 /* Gives the exit status. If it sets the error, that is printed and decides the status instead. */
@@ -39,6 +37,14 @@ struct qv_command {
 
 qv_command_function qv_command_verify, qv_command_radius, qv_command_run, qv_command_inspect,
     qv_command_convert, qv_command_export, qv_command_ablate;
+
+qv_command_function qv_command_gate, qv_command_report, qv_command_merge, qv_command_vectors;
+
+/* NULL if there is none. */
+const struct qv_command *qv_command_find(const char *name);
+
+/* The kind of plan that a command answers. False if it answers none. */
+bool qv_command_purpose(const struct qv_command *command, enum qv_purpose *purpose);
 
 /* With a command, that one's options; otherwise every command and option. */
 void qv_help_print(const struct qv_command *commands, size_t count, const struct qv_command *only);

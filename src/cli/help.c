@@ -12,7 +12,7 @@ static const struct {
     {QV_GROUP_MODEL, "The network"},
     {QV_GROUP_SAMPLES, "The samples"},
     {QV_GROUP_QUESTION | QV_GROUP_VNNLIB, "The question"},
-    {QV_GROUP_SEARCH | QV_GROUP_JOBS, "The search"},
+    {QV_GROUP_SEARCH | QV_GROUP_JOBS | QV_GROUP_SHARD | QV_GROUP_RESUME, "The search"},
     {QV_GROUP_ABLATION, "The ablation"},
     {~0U, "The answer"},
 };
@@ -73,14 +73,17 @@ static void print_options(unsigned groups)
 void qv_help_print(const struct qv_command *commands, size_t count, const struct qv_command *only)
 {
     unsigned groups = 0;
-    puts("Usage: qverify [COMMAND] MODEL [options]\n");
+    printf("Usage: qverify %s [options]\n\n",
+           only && !(only->groups & QV_GROUP_MODEL) ? only->usage : "[COMMAND] MODEL");
     for (const struct qv_command *command = commands; command < commands + count; command++)
         if (!only || command == only) {
             print_beside(printf("  %s", command->usage), command->help);
             groups |= command->groups;
         }
-    puts("\nMODEL is a .qnn, a .tflite (or its C array) or a .onnx, gzipped or not. For example:\n"
-         "  qverify model.tflite --inputs x.npy --labels y.npy --eps 2");
+    if (groups & QV_GROUP_MODEL)
+        puts("\nMODEL is a .qnn, a .tflite (or its C array) or a .onnx, gzipped or not. For "
+             "example:\n"
+             "  qverify model.tflite --inputs x.npy --labels y.npy --eps 2");
     print_options(groups);
     if (groups & QV_GROUP_SEARCH) {
         puts("\nEngines");

@@ -9,22 +9,26 @@ static bool searches_radii(const struct qv_listing *listing)
     return listing->plan->purpose == QV_PURPOSE_RADIUS;
 }
 
-bool qv_listing_start(struct qv_listing *listing, const struct qv_plan *plan, FILE *stream)
+bool qv_listing_init(struct qv_listing *listing, const struct qv_plan *plan)
 {
     size_t count = qv_plan_count(plan);
-    *listing = (struct qv_listing){
-        .plan = plan, .window = count < WINDOW ? count : WINDOW, .stream = stream};
+    *listing = (struct qv_listing){.plan = plan, .window = count < WINDOW ? count : WINDOW};
     listing->waiting = QV_NEW(&listing->arena, struct qv_result, listing->window);
     listing->present = QV_NEW(&listing->arena, bool, listing->window);
     listing->by_radius =
         qv_arena_take(&listing->arena, plan->units.radius_count, sizeof *listing->by_radius);
+    return !qv_arena_failed(&listing->arena);
+}
+
+void qv_listing_start(struct qv_listing *listing, FILE *stream)
+{
+    listing->stream = stream;
     if (stream && searches_radii(listing))
         fprintf(stream, "\n%6s %5s %11s %11s  %-13s %8s\n", "row", "label", "proved", "broken",
                 "radius", "seconds");
     else if (stream)
         fprintf(stream, "\n%6s %5s %9s  %-13s %-9s %-20s %8s\n", "row", "label", "eps", "verdict",
                 "engine", "margin", "seconds");
-    return !qv_arena_failed(&listing->arena);
 }
 
 static void print_remark(const struct qv_listing *listing, const struct qv_result *result)
@@ -70,11 +74,17 @@ static void print_row(const struct qv_listing *listing, const struct qv_result *
     print_remark(listing, result);
 }
 
+static bool is_passed_over(const struct qv_listing *listing)
+{
+    return listing->next < qv_plan_count(listing->plan) &&
+           !qv_plan_pending(listing->plan, listing->next);
+}
+
 /* Prints the rows before `end` that have come, and then those that follow without a gap. */
 static void advance(struct qv_listing *listing, size_t end)
 {
-    for (size_t at;
-         at = listing->next % listing->window, listing->next < end || listing->present[at];
+    for (size_t at; at = listing->next % listing->window,
+                    listing->next < end || listing->present[at] || is_passed_over(listing);
          listing->next++) {
         if (listing->present[at])
             print_row(listing, &listing->waiting[at]);
@@ -82,11 +92,16 @@ static void advance(struct qv_listing *listing, size_t end)
     }
 }
 
-void qv_listing_add(struct qv_listing *listing, const struct qv_result *result)
+void qv_listing_count(struct qv_listing *listing, size_t number, enum qv_outcome outcome)
 {
     size_t radii = listing->plan->units.radius_count;
     if (radii)
-        listing->by_radius[result->number % radii][result->outcome]++;
+        listing->by_radius[number % radii][outcome]++;
+}
+
+void qv_listing_add(struct qv_listing *listing, const struct qv_result *result)
+{
+    qv_listing_count(listing, result->number, result->outcome);
     if (!listing->stream)
         return;
     if (result->number < listing->next) {
@@ -100,13 +115,6 @@ void qv_listing_add(struct qv_listing *listing, const struct qv_result *result)
     advance(listing, 0);
 }
 
-static void print_counts(FILE *stream, const size_t *outcomes)
-{
-    for (enum qv_outcome outcome = 0; outcome < QV_OUTCOME_COUNT; outcome++)
-        fprintf(stream, "%s%zu %s", outcome ? ", " : "", outcomes[outcome],
-                qv_outcome_name(outcome));
-}
-
 void qv_listing_finish(struct qv_listing *listing, const struct qv_tally *tally, FILE *people)
 {
     const struct qv_units *units = &listing->plan->units;
@@ -116,17 +124,17 @@ void qv_listing_finish(struct qv_listing *listing, const struct qv_tally *tally,
     for (size_t k = 0; units->radius_count > 1 && k < units->radius_count; k++) {
         fprintf(people, "eps %s %s: ", qv_numeral(units->radii[k].value, 6).text,
                 qv_unit_name(units->radii[k].unit));
-        print_counts(people, listing->by_radius[k]);
+        qv_print_outcomes(people, listing->by_radius[k]);
         fputc('\n', people);
     }
-    if (tally->total < qv_plan_count(listing->plan))
+    if (tally->total < qv_plan_shard_size(listing->plan))
         fprintf(people, "Stopped after %zu of %zu queries: ", tally->total,
-                qv_plan_count(listing->plan));
+                qv_plan_shard_size(listing->plan));
     if (searches_radii(listing))
         fprintf(people, "%zu found, %zu only bounded, %zu misclassified",
                 tally->outcomes[QV_OUTCOME_VERIFIED], tally->outcomes[QV_OUTCOME_UNKNOWN],
                 tally->outcomes[QV_OUTCOME_MISCLASSIFIED]);
     else
-        print_counts(people, tally->outcomes);
+        qv_print_outcomes(people, tally->outcomes);
     fprintf(people, " in %.*f s\n", tally->seconds < 1 ? 3 : 1, tally->seconds);
 }

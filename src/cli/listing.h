@@ -18,8 +18,14 @@ struct qv_listing {
     FILE *stream; /* NULL leaves out the rows */
 };
 
-/* Prints the heading. False if memory runs out. Release the arena in either case. */
-bool qv_listing_start(struct qv_listing *listing, const struct qv_plan *plan, FILE *stream);
+/* False if memory runs out. Release the arena in either case. */
+bool qv_listing_init(struct qv_listing *listing, const struct qv_plan *plan);
+
+/* Adds a result of an earlier run to the summary alone. */
+void qv_listing_count(struct qv_listing *listing, size_t number, enum qv_outcome outcome);
+
+/* Prints the heading. */
+void qv_listing_start(struct qv_listing *listing, FILE *stream);
 void qv_listing_add(struct qv_listing *listing, const struct qv_result *result);
 
 /* Prints the rows that still wait, then the summary on `people`. */

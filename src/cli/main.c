@@ -5,22 +5,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
     NETWORK = QV_GROUP_MODEL | QV_GROUP_SAMPLES | QV_GROUP_JOBS,
     QUERIES = NETWORK | QV_GROUP_QUESTION | QV_GROUP_SEARCH | QV_GROUP_JSON,
+    BATCH = QV_GROUP_EVIDENCE | QV_GROUP_SHARD | QV_GROUP_RESUME,
 };
 
 /* The first is the default. */
 static const struct qv_command commands[] = {
-    {"verify", qv_command_verify, 1, QUERIES | QV_GROUP_VNNLIB | QV_GROUP_EVIDENCE,
-     "[verify] MODEL", "decide properties"},
-    {"radius", qv_command_radius, 1, QUERIES | QV_GROUP_EVIDENCE, "radius MODEL",
+    {"verify", qv_command_verify, 1, QUERIES | QV_GROUP_VNNLIB | BATCH, "[verify] MODEL",
+     "decide properties"},
+    {"radius", qv_command_radius, 1, QUERIES | BATCH, "radius MODEL",
      "per sample, the largest proved and smallest broken eps"},
-    {"run", qv_command_run, 1, NETWORK | QV_GROUP_OUTPUT | QV_GROUP_JSON, "run MODEL",
-     "the model's exact outputs"},
+    {"run", qv_command_run, 1, NETWORK | QV_GROUP_OUTPUT | QV_GROUP_JSON | QV_GROUP_LAYERS,
+     "run MODEL", "the model's exact outputs"},
     {"inspect", qv_command_inspect, 1, NETWORK | QV_GROUP_JSON, "inspect MODEL",
      "layers, bit widths, scales, ranges, what is unsupported"},
     {"convert", qv_command_convert, 2, NETWORK | QV_GROUP_QUESTION | QV_GROUP_OUTPUT,
@@ -30,7 +32,24 @@ static const struct qv_command commands[] = {
      "export MODEL --output F", "one query as a file for another solver"},
     {"ablate", qv_command_ablate, 1, QUERIES | QV_GROUP_VNNLIB | QV_GROUP_ABLATION, "ablate MODEL",
      "the same queries under several settings, side by side"},
+    {"gate", qv_command_gate, 1,
+     QV_GROUP_GATE | QV_GROUP_RESUME | QV_GROUP_JOBS | QV_GROUP_JSON | QV_GROUP_OUTPUT, "gate SPEC",
+     "a release check from a file under version control"},
+    {"report", qv_command_report, SIZE_MAX, QV_GROUP_ROOT | QV_GROUP_OUTPUT,
+     "report RESULTS... --output F", "results as one HTML page"},
+    {"vectors", qv_command_vectors, SIZE_MAX, QV_GROUP_ROOT | QV_GROUP_OUTPUT, "vectors RESULTS...",
+     "counterexamples as a C header of test vectors"},
+    {"merge", qv_command_merge, SIZE_MAX, QV_GROUP_JSON | QV_GROUP_OUTPUT, "merge RESULTS...",
+     "join the results of shards"},
 };
+
+const struct qv_command *qv_command_find(const char *name)
+{
+    for (size_t k = 0; k < QV_COUNT(commands); k++)
+        if (strcmp(name, commands[k].name) == 0)
+            return &commands[k];
+    return NULL;
+}
 
 static volatile sig_atomic_t interruption;
 
@@ -101,11 +120,8 @@ static bool take_operand(struct qv_invocation *call, const char *word, bool lite
                          struct qv_error *error)
 {
     bool first = !call->command && !call->operand_count;
-    for (size_t k = 0; first && !literal && k < QV_COUNT(commands); k++)
-        if (strcmp(word, commands[k].name) == 0) {
-            call->command = &commands[k];
-            return true;
-        }
+    if (first && !literal && (call->command = qv_command_find(word)))
+        return true;
     const struct qv_command *command = call->command ? call->command : commands;
     if (call->operand_count < command->operands) {
         call->operands[call->operand_count++] = word;
@@ -153,10 +169,12 @@ static enum qv_exit dispatch(struct qv_invocation *call, struct qv_error *error)
         if (qv_option_of(call->options, &row)->given && !(row.group & command->groups))
             qv_fail(error, "%s does not take --%s", command->name, row.name);
     }
+    bool model = command->groups & QV_GROUP_MODEL;
     if (!call->operand_count)
-        qv_fail(error, "there is no model. Usage: qverify %s [options]; see qverify --help",
-                command->usage);
-    if (error->fault != QV_FAULT_NONE || !qv_source_read(&call->source, call->operands[0], error))
+        qv_fail(error, "there is no %s. Usage: qverify %s [options]; see qverify --help",
+                model ? "model" : "file", command->usage);
+    if (error->fault != QV_FAULT_NONE ||
+        (model && !qv_source_read(&call->source, call->operands[0], error)))
         return QV_EXIT_INPUT;
     return command->run(call, error);
 }
@@ -176,10 +194,11 @@ int main(int count, char **words)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     struct qv_error error = {0};
-    struct qv_invocation call = {.options = qv_options_new()};
+    struct qv_invocation call = {.operands = calloc((size_t)count + 2, sizeof(char *)),
+                                 .options = qv_options_new()};
     struct parser parser = {.next = words + (count > 0), .call = &call};
     enum qv_exit status = QV_EXIT_SUCCESS;
-    if (call.options ? parse(&parser, &error) : qv_fail_memory(&error)) {
+    if (call.operands && call.options ? parse(&parser, &error) : qv_fail_memory(&error)) {
         if (parser.help)
             qv_help_print(commands, QV_COUNT(commands), call.command);
         else if (parser.manual)
@@ -198,6 +217,7 @@ int main(int count, char **words)
     }
     qv_file_release(&call.source.bytes);
     qv_options_free(call.options);
+    free(call.operands);
     if (interruption)
         raise(interruption);
     return (int)status;

@@ -44,19 +44,53 @@ static bool within(const char *name, const struct stat *input)
     return inside;
 }
 
+bool qv_output_within(const char *name, const char *input)
+{
+    struct stat status;
+    return find_input(input, &status) && within(name, &status);
+}
+
 bool qv_output_check(const struct qv_invocation *call, const char *name, struct qv_error *error)
 {
-    struct stat input;
-    if (find_input(call->source.path, &input) && within(name, &input))
+    if (call->source.path && qv_output_within(name, call->source.path))
         return qv_fail(error, "%s: writing this would overwrite the model", name);
+    for (size_t k = 0; !call->source.path && k < call->operand_count; k++)
+        if (qv_output_within(name, call->operands[k]))
+            return qv_fail(error, "%s: writing this would overwrite what %s reads", name,
+                           call->command->name);
     for (size_t k = 0; k < qv_option_count(); k++) {
         struct qv_option_row row = qv_option_row(k);
         const char *path = qv_option_of(call->options, &row)->text;
-        if (row.kind == QV_OPTION_FILE && path && find_input(path, &input) && within(name, &input))
+        if (row.kind == QV_OPTION_FILE && path && qv_output_within(name, path))
             return qv_fail(error, "%s: writing this would overwrite what --%s reads", name,
                            row.name);
     }
     return true;
+}
+
+bool qv_output_make_folder(const struct qv_invocation *call, const char *option, const char *folder,
+                           struct qv_error *error)
+{
+    char *path = strdup(folder);
+    if (!path)
+        return qv_fail_memory(error);
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        mkdir(path, 0777);
+    }
+    free(path);
+    struct stat status;
+    bool made = mkdir(folder, 0777) == 0;
+    if (!made && errno != EEXIST)
+        return qv_fail(error, "--%s: %s: %s", option, folder, strerror(errno));
+    if (stat(folder, &status) != 0 || !S_ISDIR(status.st_mode))
+        return qv_fail(error, "--%s: %s is not a folder", option, folder);
+    if (access(folder, W_OK | X_OK) != 0)
+        return qv_fail(error, "--%s: %s: %s", option, folder, strerror(errno));
+    bool apart = qv_output_check(call, folder, error);
+    if (made && !apart)
+        rmdir(folder);
+    return apart;
 }
 
 bool qv_output_is_standard(const char *name)
@@ -75,24 +109,41 @@ static void forget(struct qv_output *output)
     *output = (struct qv_output){0};
 }
 
-/* Follows a link, so that the link stays, and keeps the permissions of a file that is replaced. */
+/* A writer holds a lock for as long as it lives. Its workers do not inherit that. */
+static bool is_being_written(const char *path)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    bool locked = file >= 0 && fcntl(file, F_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
+    if (file >= 0)
+        close(file);
+    return locked;
+}
+
+/* The new file has a fixed name, so that the next run clears away what a killed one left.
+ * Follows a link, so that the link stays, and keeps the permissions of a file that is replaced. */
 static int create_beside(struct qv_output *output, const struct stat *existing)
 {
     if (existing && access(output->name, W_OK) != 0)
         return -1;
     char *target = existing ? realpath(output->name, NULL) : strdup(output->name);
     char *path;
-    if (!target || asprintf(&path, "%s.XXXXXX", target) < 0) {
+    if (!target || asprintf(&path, "%s.qverify-part", target) < 0) {
         free(target);
         return -1;
     }
     output->target = target;
     output->path = path;
-    mode_t mask = umask(0);
-    umask(mask);
-    int file = mkostemp(output->path, O_CLOEXEC);
+    if (is_being_written(path) || is_being_written(target)) {
+        errno = EEXIST;
+        return -1;
+    }
+    unlink(path);
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, existing ? 0600 : 0666);
     if (file >= 0)
-        fchmod(file, existing ? existing->st_mode & 0777 : 0666 & ~mask);
+        fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK});
+    if (file >= 0 && existing)
+        fchmod(file, existing->st_mode & 0777);
     return file;
 }
 
@@ -117,7 +168,7 @@ bool qv_output_open(struct qv_output *output, const struct qv_invocation *call, 
     output->stream = file >= 0 ? fdopen(file, "w") : NULL;
     if (output->stream)
         return true;
-    qv_fail(error, "%s: %s", name, strerror(errno));
+    qv_fail(error, "%s: %s", name, errno == EEXIST ? "another run is writing it" : strerror(errno));
     if (file >= 0 && close(file) == 0 && output->target)
         unlink(output->path);
     forget(output);

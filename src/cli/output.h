@@ -20,10 +20,17 @@ struct qv_output {
 /* Fails if a path is, or lies in, something that the invocation reads. */
 bool qv_output_check(const struct qv_invocation *call, const char *name, struct qv_error *error);
 
+/* Whether a path that exists is a file or folder that is read, or lies in it. */
+bool qv_output_within(const char *name, const char *input);
+
+/* Makes a folder to write in, with its parents. `option` is for messages. */
+bool qv_output_make_folder(const struct qv_invocation *call, const char *option, const char *folder,
+                           struct qv_error *error);
+
 /* Whether a name is "-", or the file that standard output goes to. */
 bool qv_output_is_standard(const char *name);
 
-/* On failure there is nothing to close. */
+/* Fails if another run is writing the same file. On failure there is nothing to close. */
 bool qv_output_open(struct qv_output *output, const struct qv_invocation *call, const char *name,
                     struct qv_error *error);
 

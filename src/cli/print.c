@@ -8,8 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* Control characters, and the marks that reverse the direction of what follows. */
-static bool unprintable(uint32_t code)
+bool qv_print_unprintable(uint32_t code)
 {
     return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x202a && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
@@ -21,7 +20,7 @@ static int print_escaped(FILE *stream, const char *text, bool lines)
     while (*text) {
         uint32_t code;
         size_t length = qv_text_character(text, &code);
-        if (length && (!unprintable(code) || (lines && code == '\n'))) {
+        if (length && (!qv_print_unprintable(code) || (lines && code == '\n'))) {
             fwrite(text, 1, length, stream);
             text += length;
             width++;
@@ -59,6 +58,24 @@ struct qv_numeral qv_numeral(double number, int digits)
     else if (!isnan(number))
         snprintf(numeral.text, sizeof numeral.text, "%.*g", digits, number);
     return numeral;
+}
+
+/* Rounded so that only all is 100% and only none is 0%. */
+struct qv_numeral qv_percent(size_t count, size_t total)
+{
+    struct qv_numeral numeral = {"-"};
+    double share = 100.0 * (double)count / (double)total;
+    if (total)
+        snprintf(numeral.text, sizeof numeral.text, "%.1f%%",
+                 qv_clamp(share, count ? 0.1 : 0, count < total ? 99.9 : 100));
+    return numeral;
+}
+
+void qv_print_outcomes(FILE *stream, const size_t *outcomes)
+{
+    for (enum qv_outcome outcome = 0; outcome < QV_OUTCOME_COUNT; outcome++)
+        fprintf(stream, "%s%zu %s", outcome ? ", " : "", outcomes[outcome],
+                qv_outcome_name(outcome));
 }
 
 void qv_print_label(FILE *stream, const char *label)
@@ -212,6 +229,11 @@ void qv_print_plan(FILE *stream, const struct qv_plan *plan, const struct qv_acc
         print_radii(stream, plan);
     }
     print_range(stream, &plan->units);
+    if (plan->options->shard.text) {
+        qv_print_label(stream, "shard");
+        fprintf(stream, "%zu of %zu, with %zu of the %zu queries\n", plan->shard + 1,
+                plan->shard_count, qv_plan_shard_size(plan), qv_plan_count(plan));
+    }
     print_notes(stream, qv_plan_model(plan)->notes, qv_plan_model(plan)->note_count);
     print_notes(stream, plan->inputs.samples.notes, plan->inputs.samples.note_count);
 }

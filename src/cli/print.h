@@ -10,6 +10,9 @@
  * are not UTF-8 appear as \xNN. Returns how many characters that makes. */
 int qv_print_text(FILE *stream, const char *text);
 
+/* Control characters, and the marks that reverse the direction of what follows. */
+bool qv_print_unprintable(uint32_t code);
+
 void qv_print_error(const struct qv_error *error);
 
 /* Fails if anything written to the stream so far was lost. */
@@ -20,6 +23,12 @@ struct qv_numeral {
     char text[32];
 };
 struct qv_numeral qv_numeral(double number, int digits);
+
+/* Such as "82.5%". */
+struct qv_numeral qv_percent(size_t count, size_t total);
+
+/* A count for each outcome, as "3 verified, 1 falsified" and so on. */
+void qv_print_outcomes(FILE *stream, const size_t *outcomes);
 
 /* What is checked and what is asked of it, as labelled lines. */
 void qv_print_plan(FILE *stream, const struct qv_plan *plan, const struct qv_accuracy *accuracy);

@@ -1,6 +1,7 @@
 /* qverify run. */
 #include "cli/output.h"
 #include "cli/print.h"
+#include "cli/release/layers.h"
 #include "read/npy.h"
 #include "verify/record.h"
 
@@ -63,8 +64,14 @@ static void print_overflow(const struct qv_plan *plan, const struct qv_outputs *
     fputc('\n', stderr);
 }
 
+static bool wants_layers(const struct qv_invocation *call)
+{
+    return call->options->dump.text || call->options->against.text;
+}
+
 static bool report(const struct qv_invocation *call, const struct qv_plan *plan,
-                   const struct qv_outputs *outputs, struct qv_output *json, struct qv_error *error)
+                   const struct qv_outputs *outputs, struct qv_output *json, bool *diverges,
+                   struct qv_error *error)
 {
     const char *path = call->options->output.text;
     const char *records = call->options->json.text;
@@ -80,13 +87,14 @@ static bool report(const struct qv_invocation *call, const struct qv_plan *plan,
         return false;
     FILE *people = path && qv_output_is_standard(path) ? stderr : qv_output_people(json);
     qv_print_plan(people, plan, &accuracy);
-    if (!path && !json->stream)
+    if (!path && !json->stream && !wants_layers(call))
         print_rows(plan, outputs);
     if (plan->labels && qv_plan_output_size(plan) > 1)
         print_accuracy(people, plan, outputs);
     if (outputs->overflow_count)
         print_overflow(plan, outputs);
-    return record_rows(json, plan, outputs, error);
+    return record_rows(json, plan, outputs, error) &&
+           (!wants_layers(call) || qv_layers_run(call, plan, json, people, diverges, error));
 }
 
 enum qv_exit qv_command_run(const struct qv_invocation *call, struct qv_error *error)
@@ -94,9 +102,12 @@ enum qv_exit qv_command_run(const struct qv_invocation *call, struct qv_error *e
     struct qv_plan *plan = qv_plan_new(&call->source, call->options, NULL, QV_PURPOSE_RUN, error);
     struct qv_outputs outputs = {0};
     struct qv_output json = {0};
+    bool diverges = false;
     if (plan && qv_outputs_compute(plan, qv_plan_graph(plan), &outputs, error))
-        report(call, plan, &outputs, &json, error);
-    enum qv_exit status = outputs.overflow_count ? QV_EXIT_UNKNOWN : QV_EXIT_SUCCESS;
+        report(call, plan, &outputs, &json, &diverges, error);
+    enum qv_exit status = diverges                 ? QV_EXIT_FALSIFIED
+                          : outputs.overflow_count ? QV_EXIT_UNKNOWN
+                                                   : QV_EXIT_SUCCESS;
     qv_output_close(&json, error);
     qv_outputs_release(&outputs);
     qv_plan_free(plan);

@@ -4,6 +4,8 @@
 #include "cli/output.h"
 #include "cli/print.h"
 #include "cli/progress.h"
+#include "cli/release/resume.h"
+#include "verify/identity.h"
 #include "verify/record.h"
 
 #include <stdlib.h>
@@ -15,7 +17,9 @@ struct session {
     struct qv_output json;
     struct qv_listing listing;
     struct qv_progress progress;
-    struct qv_tally tally;
+    struct qv_tally tally; /* of the results that are kept, those of earlier runs too */
+    struct qv_tally batch;
+    double earlier_seconds;
 };
 
 static bool take_result(void *context, const struct qv_result *result, const double *counterexample)
@@ -26,13 +30,18 @@ static bool take_result(void *context, const struct qv_result *result, const dou
         !(path = qv_evidence_write(session->call, session->plan, result, counterexample,
                                    session->error)))
         return false;
-    qv_progress_hide(&session->progress);
-    qv_listing_add(&session->listing, result);
     bool written = !session->json.stream ||
                    qv_output_record(&session->json, qv_record_query(session->plan, result, path),
                                     session->error);
     free(path);
-    return written;
+    if (!written)
+        return false;
+    /* Only now, so that no result is shown that the file lacks. */
+    session->tally.outcomes[result->outcome]++;
+    session->tally.total++;
+    qv_progress_hide(&session->progress);
+    qv_listing_add(&session->listing, result);
+    return true;
 }
 
 static bool take_pause(void *context)
@@ -40,6 +49,7 @@ static bool take_pause(void *context)
     struct session *session = context;
     if (qv_interrupted() || !qv_print_flush(stdout, "standard output", session->error))
         return false;
+    session->tally.seconds = session->earlier_seconds + session->batch.seconds;
     qv_progress_draw(&session->progress, &session->tally);
     return true;
 }
@@ -50,20 +60,41 @@ static bool run_session(struct session *session, const struct qv_accuracy *accur
     struct qv_error *error = session->error;
     FILE *people = qv_output_people(&session->json);
     qv_print_plan(people, plan, accuracy);
-    if (!qv_listing_start(&session->listing, plan, people == stdout ? stdout : NULL))
-        return qv_fail_memory(error);
-    session->progress = qv_progress_start(qv_plan_count(plan));
-    qv_interrupts_defer();
+    if (plan->options->resume.text) {
+        qv_print_label(people, "resumed");
+        fprintf(people, "%zu of %zu results were there\n", session->tally.total,
+                qv_plan_shard_size(plan));
+    }
+    qv_listing_start(&session->listing, people == stdout ? stdout : NULL);
+    session->progress = qv_progress_start(qv_plan_shard_size(plan));
+    session->earlier_seconds = session->tally.seconds;
     struct qv_observer observer = {session, take_result, take_pause};
-    bool ran =
-        qv_batch_run(plan, &observer, &session->tally, error) && error->fault == QV_FAULT_NONE;
+    bool ran = qv_batch_run(plan, &observer, &session->batch, error);
+    session->tally.seconds = session->earlier_seconds + session->batch.seconds;
     qv_progress_hide(&session->progress);
     if (!ran)
         return false;
     qv_listing_finish(&session->listing, &session->tally, people);
     /* A file without a summary is known to be incomplete. */
-    return session->tally.total < qv_plan_count(plan) ||
+    return session->tally.total < qv_plan_shard_size(plan) ||
            qv_output_record(&session->json, qv_record_summary(&session->tally), error);
+}
+
+static bool open_results(struct session *session, struct qv_plan *plan,
+                         const struct qv_accuracy *accuracy)
+{
+    const struct qv_invocation *call = session->call;
+    struct qv_error *error = session->error;
+    if (!qv_listing_init(&session->listing, plan))
+        return qv_fail_memory(error);
+    json_t *run = qv_record_run(plan, call->command->name, accuracy);
+    if (call->options->json.text)
+        run = qv_record_with(run, "digests", qv_identity_digests(plan));
+    qv_interrupts_defer();
+    if (call->options->resume.text)
+        return qv_resume_open(&session->json, call, run, plan, &session->listing, &session->tally,
+                              error);
+    return qv_output_open_json(&session->json, call, run, error);
 }
 
 static enum qv_exit answer(const struct qv_invocation *call, enum qv_purpose purpose,
@@ -73,8 +104,7 @@ static enum qv_exit answer(const struct qv_invocation *call, enum qv_purpose pur
     struct session session = {.call = call, .plan = plan, .error = error};
     struct qv_accuracy accuracy;
     if (plan && qv_accuracy_measure(plan, &accuracy, error) && qv_evidence_prepare(call, error) &&
-        qv_output_open_json(&session.json, call,
-                            qv_record_run(plan, call->command->name, &accuracy), error))
+        open_results(&session, plan, &accuracy))
         run_session(&session, &accuracy);
     qv_output_close(&session.json, error);
     qv_arena_release(&session.listing.arena);
@@ -90,4 +120,10 @@ enum qv_exit qv_command_verify(const struct qv_invocation *call, struct qv_error
 enum qv_exit qv_command_radius(const struct qv_invocation *call, struct qv_error *error)
 {
     return answer(call, QV_PURPOSE_RADIUS, error);
+}
+
+bool qv_command_purpose(const struct qv_command *command, enum qv_purpose *purpose)
+{
+    *purpose = command->run == qv_command_radius ? QV_PURPOSE_RADIUS : QV_PURPOSE_VERIFY;
+    return command->run == qv_command_radius || command->run == qv_command_verify;
 }

@@ -1,5 +1,6 @@
 #include "read/png.h"
 
+#include <assert.h>
 #include <png.h>
 #include <string.h>
 
@@ -122,17 +123,31 @@ bool qv_png_decode(struct qv_bytes bytes, size_t size, struct qv_array *image,
     return false;
 }
 
-bool qv_png_write(const char *path, const struct qv_array *image, struct qv_error *error)
+static png_image describe(const struct qv_array *image)
 {
     static const png_uint_32 formats[] = {PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB,
                                           PNG_FORMAT_RGBA};
     const size_t *axis = image->shape.axis;
-    if (image->type != QV_UINT8 || image->shape.rank != 3 || axis[2] < 1 || axis[2] > 4)
-        return qv_fail_internal(error, "%s: not a uint8 image of 1 to 4 channels", path);
-    png_image png = {.version = PNG_IMAGE_VERSION,
-                     .height = (png_uint_32)axis[0],
-                     .width = (png_uint_32)axis[1],
-                     .format = formats[axis[2] - 1]};
+    assert(image->type == QV_UINT8 && image->shape.rank == 3 && axis[2] >= 1 && axis[2] <= 4);
+    return (png_image){.version = PNG_IMAGE_VERSION,
+                       .height = (png_uint_32)axis[0],
+                       .width = (png_uint_32)axis[1],
+                       .format = formats[axis[2] - 1]};
+}
+
+bool qv_png_write(const char *path, const struct qv_array *image, struct qv_error *error)
+{
+    png_image png = describe(image);
     return png_image_write_to_file(&png, path, 0, image->data, 0, NULL) ||
            qv_fail(error, "%s: %s", path, png.message);
+}
+
+bool qv_png_encode(const struct qv_array *image, struct qv_bytes *bytes, struct qv_arena *arena)
+{
+    png_image png = describe(image);
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+    uint8_t *data = qv_arena_take(arena, size, 1);
+    bool written = data && png_image_write_to_memory(&png, data, &size, 0, image->data, 0, NULL);
+    *bytes = (struct qv_bytes){data, size};
+    return written;
 }

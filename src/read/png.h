@@ -2,6 +2,7 @@
 #ifndef QV_READ_PNG_H
 #define QV_READ_PNG_H
 
+#include "base/arena.h"
 #include "read/array.h"
 
 bool qv_png_recognise(struct qv_bytes bytes);
@@ -13,5 +14,8 @@ bool qv_png_decode(struct qv_bytes bytes, size_t size, struct qv_array *image,
 
 /* Writes a uint8 image of 1 to 4 channels: grey, grey and alpha, RGB or RGBA. */
 bool qv_png_write(const char *path, const struct qv_array *image, struct qv_error *error);
+
+/* The same into an arena. False if memory runs out. */
+bool qv_png_encode(const struct qv_array *image, struct qv_bytes *bytes, struct qv_arena *arena);
 
 #endif

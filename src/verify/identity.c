@@ -139,7 +139,7 @@ static bool option_matters(const char *name, unsigned leeway, bool digested)
     unsigned free = QV_GROUP_JOBS | QV_GROUP_JSON | QV_GROUP_RESUME;
     free |= leeway & QV_LEEWAY_SHARD ? QV_GROUP_SHARD : 0;
     free |= leeway & QV_LEEWAY_EVIDENCE ? QV_GROUP_EVIDENCE : 0;
-    free |= leeway & QV_LEEWAY_SEARCH ? QV_GROUP_SEARCH : 0;
+    free |= leeway & QV_LEEWAY_SEARCH ? QV_GROUP_SEARCH | QV_GROUP_ESTIMATE : 0;
     free |= leeway & QV_LEEWAY_RELEASE ? QV_GROUP_MODEL | QV_GROUP_SAMPLES : 0;
     return !(row.group & free) && !(row.kind == QV_OPTION_FILE && digested) &&
            !(leeway & QV_LEEWAY_ROWS && strcmp(name, "select") == 0) &&

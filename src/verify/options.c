@@ -2,6 +2,7 @@
 
 #include "base/range.h"
 #include "verify/numbers.h"
+#include "verify/text.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -53,31 +54,12 @@ struct qv_option_row qv_option_row(size_t position)
     return row;
 }
 
-/* Levenshtein's distance from the name of a row. */
-static size_t distance(const char *name, const char *text)
-{
-    size_t length = strlen(name);
-    size_t cost[sizeof rows[0].name];
-    for (size_t i = 0; i <= length; i++)
-        cost[i] = i;
-    for (; *text; text++) {
-        size_t diagonal = cost[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t replace = diagonal + (name[i - 1] != *text);
-            size_t insert = 1 + (cost[i] < cost[i - 1] ? cost[i] : cost[i - 1]);
-            diagonal = cost[i];
-            cost[i] = replace < insert ? replace : insert;
-        }
-    }
-    return cost[length];
-}
-
 bool qv_option_find(const char *name, struct qv_option_row *row, struct qv_error *error)
 {
     size_t least = SIZE_MAX;
     for (size_t k = 0; least && k < QV_COUNT(rows); k++) {
         struct qv_option_row candidate = qv_option_row(k);
-        size_t edits = distance(candidate.name, name);
+        size_t edits = qv_text_distance(candidate.name, name);
         if (edits && strncmp(candidate.name, name, strlen(candidate.name)) == 0)
             edits = 1;
         if (edits < least) {

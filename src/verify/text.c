@@ -1,5 +1,6 @@
 #include "verify/text.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,4 +43,23 @@ char *qv_text_valid(const char *text)
     }
     *end = 0;
     return valid;
+}
+
+size_t qv_text_distance(const char *name, const char *text)
+{
+    size_t length = strlen(name);
+    size_t cost[QV_NAME_BYTES];
+    assert(length < QV_NAME_BYTES);
+    for (size_t i = 0; i <= length; i++)
+        cost[i] = i;
+    for (; *text; text++) {
+        size_t diagonal = cost[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t replace = diagonal + (name[i - 1] != *text);
+            size_t insert = 1 + (cost[i] < cost[i - 1] ? cost[i] : cost[i - 1]);
+            diagonal = cost[i];
+            cost[i] = replace < insert ? replace : insert;
+        }
+    }
+    return cost[length];
 }

@@ -300,27 +300,26 @@ static void drain(struct pool *pool)
     pool->stopped = true;
 }
 
-static bool is_paused(const struct pool *pool)
+/* True if the work is stopped. */
+static bool heed_pause(struct pool *pool)
 {
-    return pool->observer->pause && !pool->observer->pause(pool->observer->context);
+    if (!pool->stopped && pool->observer->pause && !pool->observer->pause(pool->observer->context))
+        drain(pool);
+    return pool->stopped;
 }
 
 static bool supervise(struct pool *pool)
 {
-    while (pool->alive && !pool->stopped) {
+    while (pool->alive && !pool->stopped && !heed_pause(pool)) {
         /* Waking for each of many quick results would take a core from the workers. */
         if (pool->reported + MANY_TASKS < pool->expected)
             poll(NULL, 0, 1);
         if (poll(pool->pipes, pool->size, PAUSE_MILLISECONDS) < 0 && errno != EINTR)
             return qv_fail_internal(pool->error, "cannot wait for workers: %s", strerror(errno));
         /* A signal to the whole group ends the workers too, which is no crash of theirs. */
-        if (is_paused(pool)) {
-            drain(pool);
-            break;
-        }
         for (size_t w = 0; w < pool->size; w++)
             if (pool->workers[w].pid && pool->pipes[w].revents && !receive(pool, w) &&
-                !retire(pool, w))
+                !heed_pause(pool) && !retire(pool, w))
                 return false;
         kill_overruns(pool);
     }

@@ -13,7 +13,7 @@ struct qv_observer {
     void *context;
     /* In any order. The counterexample is NULL without one. */
     bool (*result)(void *context, const struct qv_result *result, const double *counterexample);
-    /* After each wait, which lasts a tenth of a second at most. May be NULL. */
+    /* Before each wait, which lasts a tenth of a second at most. May be NULL. */
     bool (*pause)(void *context);
 };
 

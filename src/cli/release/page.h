@@ -1,0 +1,29 @@
+/* The parts of the HTML report. The page has no script and loads nothing. */
+#ifndef QV_CLI_RELEASE_PAGE_H
+#define QV_CLI_RELEASE_PAGE_H
+
+#include "cli/command.h"
+#include "cli/markup.h"
+#include "cli/release/ledger.h"
+
+struct qv_page {
+    FILE *stream;
+    const struct qv_invocation *call;
+    size_t picture_bytes; /* that the run being written may still spend */
+    bool failed;          /* memory ran out */
+};
+
+void qv_page_style(FILE *stream);
+
+/* Of a run that has queries. */
+void qv_page_accuracy(struct qv_page *page, const struct qv_past_run *run);
+void qv_page_classes(struct qv_page *page, const struct qv_past_run *run);
+void qv_page_histogram(struct qv_page *page, const struct qv_past_run *run);
+void qv_page_counterexamples(struct qv_page *page, const struct qv_past_run *run);
+
+static inline bool qv_run_searches_radii(const struct qv_past_run *run)
+{
+    return qv_field_is(run->header, "command", "radius");
+}
+
+#endif
