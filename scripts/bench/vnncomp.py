@@ -101,6 +101,12 @@ def ask_marabou(program: Path, limit: float, jobs: int, instance: Instance) -> A
     return Answer(verdicts[-1] if verdicts else "unknown", seconds)
 
 
+def add_peer_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--nnenum", type=Path, help="a checkout of nnenum")
+    parser.add_argument("--nnenum-python", type=Path, default=Path(sys.executable))
+    parser.add_argument("--marabou", type=Path, help="the program Marabou, as maraboupy has it")
+
+
 def chosen_tools(arguments: argparse.Namespace) -> dict[str, Tool]:
     limits = (arguments.timeout, arguments.jobs)
     tools: dict[str, Tool] = {
@@ -140,9 +146,7 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=116)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--checked", action="store_true", help="also run --trust checked")
-    parser.add_argument("--nnenum", type=Path, help="a checkout of nnenum")
-    parser.add_argument("--nnenum-python", type=Path, default=Path(sys.executable))
-    parser.add_argument("--marabou", type=Path, help="the program Marabou, as maraboupy has it")
+    add_peer_options(parser)
     arguments = parser.parse_args()
     rows = [row for name in arguments.sets for row in measure_set(name, arguments)]
     print(f"{hardware()}; --jobs {arguments.jobs}, {arguments.timeout:g} s for each instance\n")
