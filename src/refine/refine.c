@@ -43,6 +43,9 @@ static void take_turns(struct qv_query *query)
         double start = qv_now();
         double before = gap;
         gap = isnan(gap) ? gap : qv_refine_pass(query, nodes);
+        /* An unknown reports DeepPoly's margin, which gains much from the new ranges. */
+        if (nodes > FIRST_NODES && !over(query))
+            qv_deeppoly_run(query);
         double seconds = qv_now() - start;
         double turn = seconds * (gap < (1 - WORTHWHILE) * before ? SHORT_TURN : LONG_TURN);
 
