@@ -88,7 +88,7 @@ static void take_turns(struct sharing *sharing, struct qv_bisection *search)
 void qv_bisect_share(struct qv_query *query, void (*neurons)(struct qv_query *))
 {
     struct sharing sharing = {query, neurons, share_of(query), query->deadline};
-    if (sharing.share >= 0.5 || (sharing.share > 0 && !split_neurons(&sharing, FIRST_TURN))) {
+    if (sharing.share >= 0.5 || (sharing.share > 0 && !split_neurons(&sharing, GROWTH * FIRST_TURN))) {
         query->deadline = sharing.deadline;
         struct qv_bisection *search = qv_bisection_new(query);
         if (search)

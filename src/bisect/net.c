@@ -6,6 +6,10 @@
 /* Beyond this, values and weights leave float32 too little room. */
 #define MOST_MAGNITUDE 0x1p60
 
+/* Units times weights. A box may cost a sixteenth of this in vector products, and the clock is only
+ * read between boxes. */
+#define MOST_WORK 0x1p32
+
 struct placing {
     struct qv_bisect_net *net;
     struct qv_bisect_draft draft;
@@ -72,10 +76,14 @@ static bool place_units(struct placing *placing)
 static bool lay_weights(struct placing *placing, double largest)
 {
     struct qv_bisect_net *net = placing->net;
+    double weights = 0;
     for (size_t s = 0; s < net->stage_count; s++) {
         struct qv_bisect_stage *stage = &net->stages[s];
         stage->stride = qv_bisect_padded(stage->reach - stage->end);
         size_t size = (stage->end - stage->first) * stage->stride + stage->end;
+        weights += (double)size;
+        if (weights * (double)net->count > MOST_WORK)
+            return false;
         stage->exact = QV_NEW(placing->arena, double, size);
         stage->weight = QV_NEW(placing->arena, float, size);
     }

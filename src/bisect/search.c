@@ -10,9 +10,6 @@
 
 enum { MOST_WORKERS = 256, MOST_WAITING = 1 << 16, SHORTEST_DIVE = 8 };
 
-/* With more than this in boxes and folds, workers stay depth first. */
-#define MOST_BYTES ((size_t)192 << 20)
-
 /* Threads are not worth starting for less. */
 #define SECONDS_ALONE 0.001
 
@@ -68,7 +65,7 @@ static void put_back(struct seat *seat)
 {
     struct qv_bisection *search = seat->search;
     pthread_mutex_lock(&search->common.lock);
-    if (search->common.bytes < MOST_BYTES || !search->waiting)
+    if (search->common.bytes < QV_BISECT_MOST_BYTES || !search->waiting)
         for (; seat->stack && search->waiting < MOST_WAITING; seat->stack = seat->stack->next)
             push(search, seat->stack);
     pthread_cond_broadcast(&search->change);
@@ -146,7 +143,7 @@ static void hire(struct qv_bisection *search)
 {
     size_t count = search->common.net.count;
     while (search->threads < qv_query_threads(search->common.net.query) &&
-           search->threads < MOST_WORKERS && search->threads * count * count < MOST_BYTES / 4 &&
+           search->threads < MOST_WORKERS && search->threads * count * count < QV_BISECT_MOST_BYTES / 4 &&
            qv_now() > search->started + SECONDS_ALONE) {
         struct seat *seat = &search->seats[search->threads];
         pthread_mutex_lock(&search->common.lock);

@@ -81,6 +81,8 @@ static struct qv_bisect_box *refresh(struct qv_bisect_worker *worker, struct qv_
     size_t inputs = worker->common->net.inputs;
     size_t kept = fold->stage_start[fold->stage_count - 1] - (inputs + 1);
     bool noisy = 8 * outlook->noise > outlook->shortfall;
+    if (worker->common->bytes > 2 * QV_BISECT_MOST_BYTES)
+        return box;
     if (noisy && box->depth >= fold->thorough_depth + 4 * inputs + 4 &&
         box->depth <= fold->depth + 3)
         return refold(worker, box, true);

@@ -7,6 +7,10 @@
 
 #include <pthread.h>
 
+/* With more than this in boxes and folds, workers stay depth first. With twice as much they make no
+ * new folds. */
+#define QV_BISECT_MOST_BYTES ((size_t)192 << 20)
+
 /* What the workers on one query share. */
 struct qv_bisect_common {
     struct qv_bisect_net net;
