@@ -9,6 +9,7 @@ import argparse
 import itertools
 import tempfile
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import onnx
@@ -16,8 +17,8 @@ from common import hardware, run_json, table
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-Array = NDArray[np.float64]
-Layers = list[tuple[Array, Array]]
+Array: TypeAlias = NDArray[np.float64]
+Layers: TypeAlias = list[tuple[Array, Array]]
 
 CLASSES = 5
 # Inputs, hidden widths and the radius, in a region from -1 to 1.
@@ -109,7 +110,9 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=0.5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        rows = [r for name in arguments.inputs for r in measure_shape(name, Path(folder), arguments)]
+        rows = [
+            r for name in arguments.inputs for r in measure_shape(name, Path(folder), arguments)
+        ]
     print(f"{hardware()}; decided of {arguments.samples}, and CPU time for all\n")
     print(table(["Network", "Bits", *arguments.branching], rows))
 

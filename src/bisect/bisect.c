@@ -74,7 +74,8 @@ static void take_turns(struct sharing *sharing, struct qv_bisection *search)
     const struct qv_bisect_net *net = qv_bisection_net(search);
     if (net->all_relu && net->inputs <= 8)
         sharing->share = 1;
-    for (double turn = FIRST_TURN;; turn *= GROWTH) {
+    for (int round = 0;; round++) {
+        double turn = FIRST_TURN * pow(GROWTH, round);
         double left = sharing->deadline - qv_now();
         bool last = sharing->share == 1 || (1 + GROWTH / 2.0) * turn > left;
         query->deadline =
@@ -88,7 +89,8 @@ static void take_turns(struct sharing *sharing, struct qv_bisection *search)
 void qv_bisect_share(struct qv_query *query, void (*neurons)(struct qv_query *))
 {
     struct sharing sharing = {query, neurons, share_of(query), query->deadline};
-    if (sharing.share >= 0.5 || (sharing.share > 0 && !split_neurons(&sharing, GROWTH * FIRST_TURN))) {
+    if (sharing.share >= 0.5 ||
+        (sharing.share > 0 && !split_neurons(&sharing, GROWTH * FIRST_TURN))) {
         query->deadline = sharing.deadline;
         struct qv_bisection *search = qv_bisection_new(query);
         if (search)

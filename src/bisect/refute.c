@@ -195,7 +195,7 @@ static void shrink_box(struct qv_bisect_bounder *bounder, const struct qv_range 
 bool QV_KERNEL(qv_bisect_refute)(struct qv_bisect_bounder *bounder)
 {
     const struct qv_bisect_net *net = bounder->net;
-    struct qv_range needed[QV_BISECT_MOST_INPUTS];
+    struct qv_range needed[QV_BISECT_MOST_INPUTS] = {{0}};
     struct qv_range sides[QV_BISECT_MOST_INPUTS];
     bool open = false;
     bounder->outlook.promise = INFINITY;

@@ -143,7 +143,8 @@ static void hire(struct qv_bisection *search)
 {
     size_t count = search->common.net.count;
     while (search->threads < qv_query_threads(search->common.net.query) &&
-           search->threads < MOST_WORKERS && search->threads * count * count < QV_BISECT_MOST_BYTES / 4 &&
+           search->threads < MOST_WORKERS &&
+           search->threads * count * count < QV_BISECT_MOST_BYTES / 4 &&
            qv_now() > search->started + SECONDS_ALONE) {
         struct seat *seat = &search->seats[search->threads];
         pthread_mutex_lock(&search->common.lock);

@@ -208,7 +208,7 @@ struct qv_bisect_box *qv_bisect_worker_step(struct qv_bisect_worker *worker,
         return NULL;
     if (!stays_open(worker, box))
         return discard(worker, box);
-    double point[QV_BISECT_MOST_INPUTS];
+    double point[QV_BISECT_MOST_INPUTS] = {0};
     try_point(worker, point);
     size_t input = choose_input(&worker->bounder);
     if (input == SIZE_MAX && net->units[0].integer) {

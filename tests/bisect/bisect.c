@@ -27,9 +27,10 @@ Test(bisect, decides_as_enumeration_does)
 
 enum { OUTPUTS = 4, WIDTH = 12 };
 
-/* A query on a model's text, with every input from -1 to 1. */
+/* A query on a model's text, with every input from -1 to 1 unless there is a region. */
 struct trial {
     struct qv_model model;
+    struct qv_box region;
     struct qv_summand summands[2 * OUTPUTS];
     struct qv_comparison comparisons[2 * OUTPUTS];
     struct qv_violation violation;
@@ -51,7 +52,9 @@ static struct qv_query *ask(struct trial *trial)
     static const double upper[] = {1, 1, 1, 1};
     const struct qv_property property = {.violation_count = 1, .violations = &trial->violation};
     qv_query_free(trial->query);
-    trial->query = qv_query_new(trial->model.graph, (struct qv_box){lower, upper}, &property);
+    trial->query = qv_query_new(trial->model.graph,
+                                trial->region.lower ? trial->region : (struct qv_box){lower, upper},
+                                &property);
     cr_assert_not_null(trial->query);
     trial->query->deadline = qv_now() + 60;
     return trial->query;
@@ -143,17 +146,11 @@ Test(bisect, finds_a_tiny_violating_set_on_any_number_of_threads)
     "-1 -0.7f 0.3f -0.9f\n1 0.7f -0.3f 0.9f\n-1 -0.7f 0.3f -0.9f\nmap v s relu\n" \
     "sum y real 1 dense v\n1 1 -1 -1\noutput y float32\nend\n"
 
-static struct qv_query *reach(struct trial *trial, const char *text, double limit)
-{
-    *trial = (struct trial){.model = model_from_text(text)};
-    demand(trial, 0, -1, -limit);
-    return ask(trial);
-}
-
 Test(bisect, closes_a_crease_by_its_cases)
 {
-    struct trial trial;
-    qv_bisect_run(reach(&trial, "qnn 1\n" CREASE, 1e-3));
+    struct trial trial = {.model = model_from_text("qnn 1\n" CREASE)};
+    demand(&trial, 0, -1, -1e-3);
+    qv_bisect_run(ask(&trial));
     cr_assert_eq(qv_query_verdict(trial.query), QV_VERIFIED);
     cr_assert_lt(trial.query->counters.nodes, 10);
     end(&trial);
@@ -161,12 +158,16 @@ Test(bisect, closes_a_crease_by_its_cases)
 
 Test(bisect, leaves_open_what_another_order_of_summation_could_break)
 {
-    /* In this order the sum is 1000 exactly. The two small products together would round it up. */
+    /* With u = 2^-14, float32 reaches 1000 + u from left to right and ideal sums 1000 + 1.75 u. The
+     * two small inputs, added first, would round it up to 1000 + 2 u. */
     const char *text =
-        "qnn 1\ninput x float32 shape 2\nsum s real 3 dense x\n0 0\n1e-9f 0\n0 1e-9f\n"
-        "bias 1000 2e-5f 2e-5f\nsum y real 1 dense s\n1 1 1\noutput y float32\nend\n";
-    struct trial trial;
-    qv_bisect_run(reach(&trial, text, 1000.00005));
+        "qnn 1\ninput x float32 shape 3\nsum y real 1 dense x\n1 1 1\noutput y float32\nend\n";
+    const double u = 0x1p-14;
+    struct trial trial = {
+        .model = model_from_text(text),
+        .region = {(double[]){1000, 0, 0}, (double[]){1000 + u, 0.375 * u, 0.375 * u}}};
+    demand(&trial, 0, -1, -(1000 + 2 * u));
+    qv_bisect_run(ask(&trial));
     cr_assert_eq(qv_query_verdict(trial.query), QV_UNKNOWN);
     cr_assert_str_eq(trial.query->reason, "the answer depends on how float32 sums round");
     end(&trial);
