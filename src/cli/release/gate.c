@@ -63,13 +63,28 @@ static bool choose_paths(struct gate *gate)
            qv_fail(gate->error, "--junit and --json both name %s", gate->json);
 }
 
+/* Checks name their files alike, so each needs folders of its own. */
+static bool part_folders(struct gate *gate, const struct qv_gate_check *check)
+{
+    for (size_t k = 0; k < qv_option_count(); k++) {
+        struct qv_option_row row = qv_option_row(k);
+        const char *folder = qv_option_of(check->options, &row)->text;
+        if (row.group & QV_GROUP_EVIDENCE && row.kind == QV_OPTION_TEXT && folder &&
+            !qv_options_set(check->options, row.name, spell(gate, "%s/%s", folder, check->stem),
+                            gate->error))
+            return false;
+    }
+    return true;
+}
+
 static bool set_options(struct gate *gate, const struct qv_gate_check *check)
 {
     const struct qv_options *given = gate->call->options;
     struct qv_options *options = check->options;
     struct qv_error *error = gate->error;
     unsigned groups = check->command->groups;
-    return qv_options_set(options, "json", path_of(gate, check, ".jsonl"), error) &&
+    return part_folders(gate, check) &&
+           qv_options_set(options, "json", path_of(gate, check, ".jsonl"), error) &&
            (!(groups & QV_GROUP_EVIDENCE) || options->counterexamples.given ||
             qv_options_set(options, "counterexamples", path_of(gate, check, ""), error)) &&
            (!given->jobs.given || qv_options_set(options, "jobs", given->jobs.text, error)) &&
@@ -175,7 +190,8 @@ static enum qv_exit run_logged(const struct qv_invocation *call, const char *log
         qv_error_set(error, QV_FAULT_INPUT, "%s: %s", log, strerror(errno));
     } else {
         status = call->command->run(call, error);
-        qv_print_flush(stdout, log, error);
+        if (!qv_print_flush(stdout, "standard output", error))
+            qv_error_locate(error, "%s", log);
         clearerr(stdout);
         dup2(saved, STDOUT_FILENO);
     }

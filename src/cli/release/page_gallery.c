@@ -8,13 +8,14 @@
 #include <nettle/base64.h>
 #include <stdlib.h>
 
-enum { MOST_SHOWN = 12, MOST_LISTED = 12, MOST_ASPECT = 8, PLOT_WIDTH = 240, PLOT_HEIGHT = 100 };
+enum { MOST_SHOWN = 12, MOST_LISTED = 12, LEAST_SIDE = 8, PLOT_WIDTH = 240, PLOT_HEIGHT = 100 };
 
 struct exhibit {
     struct qv_page *page;
     const struct qv_scene *scene;
     struct qv_arena arena;
     size_t size;
+    size_t channels;        /* of a signal, which alternate in the input */
     const double *original; /* may be NULL */
     double *change;
     size_t changed;
@@ -88,19 +89,22 @@ static struct qv_range cover(struct qv_range range, const double *values, size_t
     return range;
 }
 
-/* A long signal is drawn by the least and the greatest value under each column. */
+/* One channel after another. A long signal is drawn by the least and the greatest value under each
+ * column. */
 static void write_line(const struct exhibit *exhibit, const double *values, struct qv_range range,
                        const char *style)
 {
     FILE *stream = exhibit->page->stream;
     size_t size = exhibit->size;
+    size_t length = size / exhibit->channels;
     size_t columns = size < PLOT_WIDTH ? size : PLOT_WIDTH;
     double width = range.upper > range.lower ? range.upper - range.lower : 1;
     qv_markup(stream, "<polyline class='%s' points='", style);
     for (size_t column = 0; column < columns; column++) {
         size_t first = column * size / columns;
-        struct qv_range ends =
-            cover(QV_NOTHING, values + first, (column + 1) * size / columns - first);
+        struct qv_range ends = QV_NOTHING;
+        for (size_t i = first; i < (column + 1) * size / columns; i++)
+            ends = qv_range_cover(ends, values[i % length * exhibit->channels + i / length]);
         double x = PLOT_WIDTH * (double)column / (double)(columns - 1);
         int used =
             fprintf(stream, "%.1f,%.1f ", x, PLOT_HEIGHT * (range.upper - ends.lower) / width);
@@ -139,6 +143,8 @@ static void write_signal(const struct exhibit *exhibit)
     }
     qv_markup(stream, "<div class='legend'><span>values %s to %s</span>",
               qv_numeral(range.lower, 3).text, qv_numeral(range.upper, 3).text);
+    if (exhibit->channels > 1)
+        qv_markup(stream, "<span>%zu channels in turn</span>", exhibit->channels);
     if (exhibit->original)
         fputs("<span><i class='original'></i>original</span>"
               "<span><i class='falsified'></i>changed; below, the difference</span>",
@@ -225,13 +231,15 @@ static void write_exhibit(struct qv_page *page, const struct qv_scene *scene,
     }
     fputs("<figure>", page->stream);
     write_caption(&exhibit, entry);
-    struct qv_picture picture;
+    struct qv_picture picture = {0};
+    bool shaped = qv_picture_find(scene->plan, &picture);
+    bool strip = shaped && picture.width < LEAST_SIDE && !picture.planar;
+    exhibit.channels = strip ? picture.width * picture.channels : 1;
     if (exhibit.size <= MOST_LISTED)
         write_values(&exhibit);
-    /* An even number of channels is no colour, and a long strip is a sensor's signal. */
-    else if (qv_picture_find(scene->plan, &picture) && picture.channels % 2 &&
-             picture.height <= MOST_ASPECT * picture.width &&
-             picture.width <= MOST_ASPECT * picture.height)
+    /* An even number of channels is no colour, and a narrow strip is a sensor's signal. */
+    else if (shaped && picture.channels % 2 && picture.height >= LEAST_SIDE &&
+             picture.width >= LEAST_SIDE)
         write_pictures(&exhibit, &picture);
     else
         write_signal(&exhibit);
@@ -288,7 +296,7 @@ void qv_page_counterexamples(struct qv_page *page, const struct qv_past_run *run
     }
     qv_markup(stream, "</div>\n<p class='soft'>%zu of %zu are drawn%s.</p>\n", shown.count, found,
               shown.count ? ": those at the smallest radii, one for each sample. Values are those "
-                            "of the model's input tensor"
+                            "of the model's input tensor; in a difference, red is up and blue down"
               : error.fault != QV_FAULT_NONE ? ""
                                              : ", since the run had no --counterexamples");
     const struct qv_error *fault = error.fault != QV_FAULT_NONE ? &error : &scene.missing;

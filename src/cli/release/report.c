@@ -131,7 +131,7 @@ static void write_facts(FILE *stream, const struct qv_past_run *run)
     if (run->count)
         qv_markup(stream, ", %zu queries, trust %s", run->count, qv_field_text(options, "trust"));
     if (!isnan(qv_field_number(run->summary, "seconds")))
-        qv_markup(stream, ", %.2f s", qv_field_number(run->summary, "seconds"));
+        qv_markup(stream, ", %.2f&nbsp;s", qv_field_number(run->summary, "seconds"));
     for (size_t k = 0; k < json_array_size(notes); k++) {
         fputs("\n<dt>Note<dd>", stream);
         write_value(stream, json_array_get(notes, k));
@@ -250,19 +250,18 @@ static void write_run(struct qv_page *page, const struct qv_past_run *run, size_
     fputs("</section>\n", stream);
 }
 
-static void write_requirement(FILE *stream, const json_t *record, size_t position)
+static void write_requirement(FILE *stream, const json_t *record)
 {
     const json_t *examples = json_object_get(record, "examples");
     bool passed = json_is_true(json_object_get(record, "passed"));
-    qv_markup(stream, "<tr><td><b class='%s'>%s</b><td><a href='#run%zu'>%s</a><td>%s<td>%s",
-              passed ? "pass" : "fail", passed ? "pass" : "FAIL", position,
-              qv_field_text(record, "check"), qv_field_text(record, "name"),
+    qv_markup(stream, "<div class='requirement'><b class='%s'>%s</b><div>%s</div><div>%s",
+              passed ? "pass" : "fail", passed ? "pass" : "FAIL", qv_field_text(record, "name"),
               qv_field_text(record, "message"));
     for (size_t k = 0; k < json_array_size(examples); k++) {
         fputs(k ? "; " : "<br><small class='soft'>", stream);
         write_value(stream, json_array_get(examples, k));
     }
-    fputs(json_array_size(examples) ? "</small>\n" : "\n", stream);
+    fputs(json_array_size(examples) ? "</small></div></div>\n" : "</div></div>\n", stream);
 }
 
 /* A gate's results end with its record, so a file that was cut short shows no pass. */
@@ -285,18 +284,22 @@ static void write_gate(FILE *stream, const struct qv_ledger *ledger)
     bool whole = promised == count;
     qv_markup(
         stream,
-        "<section id='gate'>\n<p class='banner %s'><b>%s</b> %zu of %zu requirements hold.</p>\n"
-        "<div class='scroll'><table class='words'>\n<tr><th><th>check<th>requirement<th>result\n",
+        "<section id='gate'>\n<p class='banner %s'><b>%s</b> %zu of %zu requirements hold.</p>\n",
         whole && !failures ? "pass" : "fail",
         failures ? "The gate failed."
         : whole  ? "The gate passed."
                  : "The gate's results are incomplete.",
         count - failures, count);
-    for (size_t r = 0; r < ledger->count; r++)
-        for (size_t k = 0; k < json_array_size(ledger->runs[r].others); k++)
-            if (qv_field_is(json_array_get(ledger->runs[r].others, k), "type", "requirement"))
-                write_requirement(stream, json_array_get(ledger->runs[r].others, k), r);
-    fputs("</table></div>\n</section>\n", stream);
+    for (size_t r = 0; r < ledger->count; r++) {
+        const json_t *records = ledger->runs[r].others;
+        const char *check = qv_field_text(ledger->runs[r].header, "check");
+        if (*check)
+            qv_markup(stream, "<h3><a href='#run%zu'>%s</a></h3>\n", r, check);
+        for (size_t k = 0; k < json_array_size(records); k++)
+            if (qv_field_is(json_array_get(records, k), "type", "requirement"))
+                write_requirement(stream, json_array_get(records, k));
+    }
+    fputs("</section>\n", stream);
 }
 
 static void write_page(struct qv_page *page, const struct qv_ledger *ledger)
