@@ -11,7 +11,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-enum { UNPACKING_BYTES = 1 << 16 };
+enum { UNPACKING_BYTES = 1 << 16, NEIGHBOUR_BYTES = 1 << 21 };
 
 static const char *temporary_folder(void)
 {
@@ -190,8 +190,10 @@ void qv_store_pass(const struct qv_store *store, const void *at, size_t *mark)
         return;
     size_t offset = (size_t)((const uint8_t *)at - store->bytes.data);
     offset -= offset % QV_STORE_HELD_BYTES;
+    /* A fault maps its neighbours too, those behind the mark among them. */
+    size_t from = *mark > NEIGHBOUR_BYTES ? *mark - NEIGHBOUR_BYTES : 0;
     if (offset > *mark)
-        madvise((void *)(store->bytes.data + *mark), offset - *mark, MADV_DONTNEED);
+        madvise((void *)(store->bytes.data + from), offset - from, MADV_DONTNEED);
     *mark = offset;
 }
 

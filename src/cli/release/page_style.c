@@ -18,7 +18,7 @@ static const char style[] =
     "h1{margin:0;font-size:1.7rem;line-height:1.25}\n"
     "h2{margin:0 0 .8rem;font-size:1.25rem}\n"
     "h3{margin:1.8rem 0 .4rem;font-size:1rem}\n"
-    "h2,h3,h3+p{break-after:avoid}\n"
+    "h2,h3,h3+p{break-after:avoid}.legend{break-before:avoid}\n"
     "p{margin:.4rem 0}\n"
     "a{color:var(--blue)}\n"
     "code{font:.9em ui-monospace,monospace}\n"
