@@ -122,11 +122,18 @@ def chosen_tools(arguments: argparse.Namespace) -> dict[str, Tool]:
     return tools
 
 
+def cpu_seconds() -> float:
+    """Of all the processes that have been waited for."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def measure_set(name: str, arguments: argparse.Namespace) -> list[list[object]]:
     chosen = instances(name, arguments.sample, arguments.seed)
     rows: list[list[object]] = []
     ours = 0.0
     for label, tool in chosen_tools(arguments).items():
+        before = cpu_seconds()
         answers = [tool(instance) for instance in chosen]
         right = sum(a.verdict == i.verdict for a, i in zip(answers, chosen, strict=True))
         unknown = sum(answer.verdict == "unknown" for answer in answers)
@@ -134,7 +141,7 @@ def measure_set(name: str, arguments: argparse.Namespace) -> list[list[object]]:
         ours = ours or sum(seconds)
         counts = (right, len(chosen) - right - unknown, unknown)
         times = (sum(seconds), statistics.median(seconds), max(seconds), sum(seconds) / ours)
-        rows.append([name, label, *counts, *times])
+        rows.append([name, label, *counts, cpu_seconds() - before, *times])
     return rows
 
 
@@ -150,8 +157,8 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = [row for name in arguments.sets for row in measure_set(name, arguments)]
     print(f"{hardware()}; --jobs {arguments.jobs}, {arguments.timeout:g} s for each instance\n")
-    header = ["Set", "Tool", "Right", "Wrong", "Unknown", "Seconds", "Median", "Slowest", "Ratio"]
-    print(table(header, rows))
+    times = ["CPU seconds", "Seconds", "Median", "Slowest", "Ratio of seconds"]
+    print(table(["Set", "Tool", "Right", "Wrong", "Unknown", *times], rows))
     if any(row[3] for row in rows if str(row[1]).startswith("qverify")):
         sys.exit("qverify disagrees with the competition")
 

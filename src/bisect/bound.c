@@ -29,7 +29,7 @@ void qv_bisect_bounder_init(struct qv_bisect_bounder *bounder, const struct qv_b
     bounder->row_least = QV_NEW(arena, float, rows);
     bounder->mixes = qv_arena_take(arena, QV_BISECT_MOST_ROWS, vector);
     bounder->recorded = QV_NEW(arena, struct qv_proof_slopes, net->query->proof ? count : 0);
-    bounder->claims = QV_NEW(arena, struct qv_proof_block *, net->aim_count);
+    bounder->claims = QV_NEW(arena, struct qv_bisect_claim, net->aim_count);
     bounder->forms = QV_NEW(arena, double, count *(net->inputs + 2));
     qv_bisect_cuts_init(&bounder->cuts, net->inputs, arena);
 }

@@ -54,10 +54,16 @@ struct qv_bisect_bounder {
     struct qv_bisect_cuts cuts;
     struct qv_range sides[QV_BISECT_MOST_INPUTS]; /* centred */
     struct qv_bisect_outlook outlook;
-    void *mixes;                      /* per row of one aim, its multiple in each lane */
-    struct qv_proof_slopes *recorded; /* for record.c, as is the next */
-    struct qv_proof_block **claims;   /* per aim that this box has closed */
-    double *forms;                    /* for cases.c */
+    void *mixes; /* per row of one aim, its multiple in each lane */
+    /* For record.c. */
+    struct qv_proof_slopes *recorded;
+    struct qv_bisect_claim {
+        struct qv_proof_block *block; /* NULL unless this box has closed the aim */
+        bool turned;                  /* it sets slopes of its own */
+    } * claims;
+    bool turned; /* the checker's slopes are no longer those of the lines */
+
+    double *forms; /* for cases.c */
 };
 
 /* Memory comes from the arena, which the caller asks whether it sufficed. */

@@ -98,8 +98,8 @@ void qv_bisect_record_row(struct qv_bisect_bounder *bounder, size_t aim, size_t 
     const struct qv_query *query = bounder->net->query;
     float mix[QV_BISECT_MOST_ROWS] = {0};
     mix[row] = 1;
-    bounder->claims[aim] = qv_proof_draft(query->proof);
-    record_mix(query, bounder->claims[aim], &bounder->net->aims[aim], mix);
+    bounder->claims[aim] = (struct qv_bisect_claim){qv_proof_draft(query->proof), false};
+    record_mix(query, bounder->claims[aim].block, &bounder->net->aims[aim], mix);
 }
 
 void qv_bisect_record_lane(struct qv_bisect_bounder *bounder, size_t aim, size_t lane, size_t lanes)
@@ -108,9 +108,18 @@ void qv_bisect_record_lane(struct qv_bisect_bounder *bounder, size_t aim, size_t
     float mix[QV_BISECT_MOST_ROWS] = {0};
     for (size_t r = 0; r < bounder->net->aims[aim].rows; r++)
         mix[r] = ((const float *)bounder->mixes)[r * lanes + lane];
-    bounder->claims[aim] = qv_proof_draft(query->proof);
-    record_slopes(bounder, bounder->claims[aim], (const float *)bounder->slopes + lane, lanes);
-    record_mix(query, bounder->claims[aim], &bounder->net->aims[aim], mix);
+    bounder->claims[aim] = (struct qv_bisect_claim){qv_proof_draft(query->proof), true};
+    record_slopes(bounder, bounder->claims[aim].block, (const float *)bounder->slopes + lane,
+                  lanes);
+    record_mix(query, bounder->claims[aim].block, &bounder->net->aims[aim], mix);
+}
+
+static void place_claim(struct qv_bisect_bounder *bounder, struct qv_proof_block *block, size_t aim)
+{
+    if (bounder->turned && !bounder->claims[aim].turned)
+        record_slopes(bounder, block, NULL, 0);
+    bounder->turned |= bounder->claims[aim].turned;
+    qv_proof_adopt(block, bounder->claims[aim].block);
 }
 
 /* Its aims, from `first` to before `end`, are rising ranges of the label's score. */
@@ -118,32 +127,31 @@ static void record_goal(struct qv_bisect_bounder *bounder, size_t first, size_t 
 {
     const struct qv_bisect_aim *aims = bounder->net->aims;
     const struct qv_query *query = bounder->net->query;
-    struct qv_proof_block *cases = end - first > 1 ? qv_proof_draft(query->proof) : NULL;
+    struct qv_proof_block *block = qv_proof_draft(query->proof);
     for (size_t a = first; a + 1 < end; a++) {
         const struct qv_entry *label = aims[a].goal->rows->entries;
         uint32_t score = qv_proof_element(query->proof, label->node, label->index);
-        qv_proof_adopt(qv_proof_split(cases, score, true, aims[a].ceiling), bounder->claims[a]);
+        place_claim(bounder, qv_proof_split(block, score, true, aims[a].ceiling), a);
     }
-    if (end - first > 1)
-        qv_proof_adopt(cases, bounder->claims[end - 1]);
-    qv_proof_goal(bounder->box->block, (size_t)(aims[first].goal - query->goals),
-                  end - first > 1 ? cases : bounder->claims[first]);
+    place_claim(bounder, block, end - 1);
+    qv_proof_goal(bounder->box->block, (size_t)(aims[first].goal - query->goals), block);
 }
 
 void qv_bisect_record_goals(struct qv_bisect_bounder *bounder)
 {
     const struct qv_bisect_net *net = bounder->net;
+    bounder->turned = false;
     for (size_t first = 0, end = 0; first < net->aim_count; first = end) {
         bool open = false;
         for (; end < net->aim_count && net->aims[end].goal == net->aims[first].goal; end++)
             open |= bounder->box->open[end];
-        if (!open && bounder->claims[first])
+        if (!open && bounder->claims[first].block)
             record_goal(bounder, first, end);
         for (size_t a = first; a < end; a++) {
             if (open)
-                qv_proof_discard(bounder->claims[a]);
+                qv_proof_discard(bounder->claims[a].block);
             bounder->box->open[a] = open;
-            bounder->claims[a] = NULL;
+            bounder->claims[a].block = NULL;
         }
     }
 }
