@@ -21,6 +21,8 @@ struct qv_backward {
     const struct qv_lines *lines;
     struct front *fronts;
     uint32_t *rows, *columns; /* scratch lists */
+    struct qv_range *box;
+    double *slopes;
     lanes bound;
     lanes seeded; /* the magnitudes of the functions themselves */
     double work;
@@ -32,19 +34,24 @@ struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct q
     struct qv_backward *backward = QV_NEW(arena, struct qv_backward, 1);
     struct front *fronts = QV_NEW(arena, struct front, graph->count);
     size_t longest = 0;
+    size_t taps = 1;
     for (size_t n = 0; fronts && n < graph->count; n++) {
         const struct qv_node *node = &graph->nodes[n];
         fronts[n] = (struct front){QV_NEW(arena, lanes, node->size),
                                    QV_NEW(arena, bool, node->size), SIZE_MAX, 0};
         size_t length = node->kind == QV_MAX ? qv_window_taps(&node->pool.window) : 0;
+        taps = length > taps ? length : taps;
         length = node->size > length ? node->size : length;
         longest = length > longest ? length : longest;
     }
     uint32_t *rows = QV_NEW(arena, uint32_t, longest + 1);
     uint32_t *columns = QV_NEW(arena, uint32_t, longest + 1);
+    struct qv_range *box = QV_NEW(arena, struct qv_range, taps);
+    double *slopes = QV_NEW(arena, double, taps);
     if (qv_arena_failed(arena) || !backward)
         return NULL;
-    *backward = (struct qv_backward){graph, ranges, lines, fronts, rows, columns, {0}, {0}, 0};
+    *backward =
+        (struct qv_backward){graph, ranges, lines, fronts, rows, columns, box, slopes, {0}, {0}, 0};
     return backward;
 }
 
@@ -189,6 +196,104 @@ QV_INLINE void settle(struct qv_backward *backward, qv_id id, bool by_range)
     backward->work += (double)(front->end - front->begin);
 }
 
+/* Moves the chosen part of a neuron's coefficients to its hinge, and replaces the hinge's ReLU by
+ * a cut. Whatever the shares are, they lie in [0, 1], and that makes the cut true. */
+QV_INLINE void pass_through_hinge(struct qv_backward *backward, const struct qv_choice *choice,
+                                  qv_lane_floats *const *keys, double *restrict g,
+                                  double *restrict sum)
+{
+    const struct qv_hinge *hinge = choice->hinge;
+    lanes part;
+    int used = 0;
+    for (int lane = 0; lane < QV_LANES; lane++) {
+        bool wanted = (g[lane] > 0) == (hinge->side == QV_BELOW) && choice->weight[lane] > 0;
+        double rest = g[lane] * (wanted ? 1 - qv_min(choice->weight[lane], 1) : 1);
+        part[lane] = g[lane] - rest;
+        g[lane] = rest;
+        used |= part[lane] != 0;
+    }
+    if (!used)
+        return;
+    lanes least = {0};
+    lanes drop = {0};
+    for (const struct qv_entry *entry = hinge->entries; entry < hinge->entries + hinge->count;
+         entry++) {
+        struct qv_range box = qv_ranges_at(backward->ranges, entry->node, entry->index);
+        double weight = entry->weight;
+        double own_least = qv_min(weight * box.lower, weight * box.upper);
+        double own_drop = fabs(weight) * (box.upper - box.lower);
+        double rate = hinge->rise * weight;
+        float sign = weight > 0 ? 1 : -1;
+        const float *key = keys[entry->node][entry->index];
+        double *restrict target = touch(&backward->fronts[entry->node], entry->index);
+        EACH_LANE
+        {
+            double share = qv_clamp(choice->level[lane] - sign * key[lane], 0, 1);
+            least[lane] += share * own_least;
+            drop[lane] += share * own_drop;
+            target[lane] += part[lane] * rate * share;
+        }
+    }
+    EACH_LANE
+    {
+        double constant = qv_max(0, hinge->top - drop[lane]) - least[lane];
+        backward->bound[lane] += part[lane] * (hinge->offset + hinge->rise * constant);
+        sum[lane] += part[lane] * hinge->slope;
+    }
+}
+
+/* Substitutes one lane's own line, and takes the lane off the element. */
+static void pass_through_line(struct qv_backward *backward, qv_id id, size_t index, int lane,
+                              const struct qv_choice *choice, size_t count)
+{
+    const struct qv_node *node = &backward->graph->nodes[id];
+    double *g = &backward->fronts[id].coefficient[index][lane];
+    int side = *g > 0 ? QV_BELOW : QV_ABOVE;
+    if (*g == 0 || !choice->slope[side])
+        return;
+    double *slopes = backward->slopes;
+    for (size_t k = 0; k < count; k++) {
+        slopes[k] = choice->unit * choice->slope[side][k][lane];
+        if (!(fabs(slopes[k]) < FLT_MAX))
+            return;
+    }
+    double offset =
+        node->kind == QV_MAP
+            ? qv_lines_map_offset(backward->graph, backward->ranges, id, index, side, *slopes)
+            : qv_lines_max_offset(backward->graph, backward->box, count, side, slopes);
+    backward->bound[lane] += *g * offset;
+    struct front *source = &backward->fronts[qv_node_source(node, 0)];
+    for (size_t k = 0; k < count; k++)
+        touch(source, backward->columns[k])[lane] += *g * slopes[k];
+    *g = 0;
+}
+
+/* What the choices leave of the coefficients is for the node's own lines. */
+QV_VECTORISED QV_FUSED static void substitute_choices(struct qv_backward *backward, qv_id id,
+                                                      const struct qv_choices *choices)
+{
+    const struct qv_node *node = &backward->graph->nodes[id];
+    const struct front *front = &backward->fronts[id];
+    qv_id source = qv_node_source(node, 0);
+    for (size_t i = front->begin; i < front->end; i++) {
+        const struct qv_choice *choice = choices->of[id][i];
+        if (!front->live[i] || !choice)
+            continue;
+        if (choice->hinge)
+            pass_through_hinge(backward, choice, choices->keys, front->coefficient[i],
+                               touch(&backward->fronts[source], i));
+        if (!choice->slope[QV_BELOW] && !choice->slope[QV_ABOVE])
+            continue;
+        backward->columns[0] = (uint32_t)i;
+        size_t count =
+            node->kind == QV_MAX ? qv_pool_members(&node->pool, i, backward->columns) : 1;
+        for (size_t k = 0; k < count; k++)
+            backward->box[k] = qv_ranges_at(backward->ranges, source, backward->columns[k]);
+        for (int lane = 0; lane < QV_LANES; lane++)
+            pass_through_line(backward, id, i, lane, choice, count);
+    }
+}
+
 QV_VECTORISED QV_FUSED static void substitute(struct qv_backward *backward, qv_id id, bool by_range)
 {
     const struct qv_node *node = &backward->graph->nodes[id];
@@ -215,13 +320,16 @@ QV_VECTORISED QV_FUSED static void substitute(struct qv_backward *backward, qv_i
     }
 }
 
-double qv_backward_run(struct qv_backward *backward, qv_id stop, double bounds[QV_LANES])
+double qv_backward_run(struct qv_backward *backward, qv_id stop, const struct qv_choices *choices,
+                       double bounds[QV_LANES])
 {
     backward->work = 0;
     for (qv_id id = (qv_id)backward->graph->count; id-- > 0;) {
         struct front *front = &backward->fronts[id];
         if (front->begin >= front->end)
             continue;
+        if (choices && choices->of[id] && id > stop)
+            substitute_choices(backward, id, choices);
         substitute(backward, id, id <= stop);
         memset(front->live + front->begin, 0, front->end - front->begin);
         front->begin = SIZE_MAX;

@@ -1,13 +1,16 @@
 #include "bound/deeppoly.h"
 
 #include "base/clock.h"
-#include "bound/backward.h"
+#include "bound/chooser.h"
 #include "ir/evaluate.h"
 #include "ir/hull.h"
 
 /* A cautious guess at the speed of a backward pass, for planning. */
 #define WORK_PER_SECOND 3e8
 #define MOST_BYTES ((size_t)640 << 20)
+
+/* A goal's bound is worth the steps of this many neurons' bounds. */
+enum { GOAL_EFFORT = 4 };
 
 struct deeppoly {
     struct qv_query *query;
@@ -16,14 +19,23 @@ struct deeppoly {
     struct qv_arena arena;
     struct qv_lines *lines;
     struct qv_backward *backward;
+    struct qv_sweep sweep;
+    struct qv_chooser *chooser; /* NULL for DeepPoly itself */
+    bool choosing;              /* the chooser is to see the functions that are seeded */
     bool *wanted;
     uint32_t *targets;
 };
 
-/* Whether a narrower range could give a table better lines. */
-static bool bends(const struct qv_table *table, struct qv_range range)
+/* Whether a narrower range could give a table better lines, or give the cuts of the next layer a
+ * smaller box. */
+static bool matters(const struct deeppoly *deeppoly, const struct qv_table *table,
+                    struct qv_range range)
 {
-    return qv_table_find(table, range.lower) != qv_table_find(table, range.upper);
+    size_t piece = qv_table_find(table, range.lower);
+    bool cuts =
+        deeppoly->sweep.method == QV_BOUNDS_FASTC2V || deeppoly->sweep.method == QV_BOUNDS_OPTC2V;
+    return piece != qv_table_find(table, range.upper) ||
+           (cuts && table->slope && table->slope[piece] != 0);
 }
 
 /* Lists the elements of a sum whose ranges matter to a later neuron, or to an overflow. */
@@ -43,7 +55,7 @@ static size_t list_targets(struct deeppoly *deeppoly, qv_id id)
         for (size_t i = 0; i < size; i++)
             deeppoly->wanted[i] |=
                 user->kind == QV_MAX ||
-                bends(qv_node_table(user, i), qv_ranges_at(deeppoly->ranges, id, i));
+                matters(deeppoly, qv_node_table(user, i), qv_ranges_at(deeppoly->ranges, id, i));
     }
     size_t count = 0;
     for (uint32_t i = 0; i < size; i++)
@@ -52,16 +64,32 @@ static size_t list_targets(struct deeppoly *deeppoly, qv_id id)
     return count;
 }
 
+static void seed(struct deeppoly *deeppoly, int lane, qv_id node, size_t index, double weight)
+{
+    qv_backward_seed(deeppoly->backward, lane, node, index, weight);
+    if (deeppoly->choosing)
+        qv_chooser_seed(deeppoly->chooser, lane, node, index, weight);
+}
+
+static double bound_seeded(struct deeppoly *deeppoly, qv_id stop, size_t effort,
+                           double bounds[QV_LANES])
+{
+    size_t steps = effort * (size_t)deeppoly->query->settings.lp_steps;
+    const struct qv_choices *choices =
+        deeppoly->choosing ? qv_chooser_run(deeppoly->chooser, steps) : NULL;
+    return qv_backward_run(deeppoly->backward, stop, choices, bounds);
+}
+
 static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *targets,
                            size_t count, qv_id stop)
 {
     count = count < QV_LANES / 2 ? count : QV_LANES / 2;
     for (size_t k = 0; k < count; k++) {
-        qv_backward_seed(deeppoly->backward, 2 * (int)k, id, targets[k], 1);
-        qv_backward_seed(deeppoly->backward, 2 * (int)k + 1, id, targets[k], -1);
+        seed(deeppoly, 2 * (int)k, id, targets[k], 1);
+        seed(deeppoly, 2 * (int)k + 1, id, targets[k], -1);
     }
     double bounds[QV_LANES];
-    double work = qv_backward_run(deeppoly->backward, stop, bounds);
+    double work = bound_seeded(deeppoly, stop, 1, bounds);
     bool integer = deeppoly->graph->nodes[id].integer;
     for (size_t k = 0; k < count; k++) {
         struct qv_range range = {bounds[2 * k], -bounds[2 * k + 1]};
@@ -72,14 +100,20 @@ static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *
     return work;
 }
 
+/* A node's share of the time that is left. */
+static double seconds_for(const struct deeppoly *deeppoly, qv_id id)
+{
+    return (deeppoly->query->deadline - qv_now()) /
+           qv_max(1, (double)(deeppoly->graph->count - id) / 4);
+}
+
 /* The earliest node that this one's share of the time lets substitution reach, judged by a batch
  * from its middle. */
 static qv_id plan_stop(struct deeppoly *deeppoly, qv_id id, size_t count)
 {
     const struct qv_graph *graph = deeppoly->graph;
     double batches = ceil(2.0 * (double)count / QV_LANES);
-    double budget = (deeppoly->query->deadline - qv_now()) * WORK_PER_SECOND /
-                    qv_max(1, (double)(graph->count - id) / 4);
+    double budget = seconds_for(deeppoly, id) * WORK_PER_SECOND;
     if (batches * graph->products <= budget)
         return 0;
     qv_id stop = 0;
@@ -101,6 +135,18 @@ static bool reads_only_input(const struct qv_graph *graph, const struct qv_node 
     return source == 0;
 }
 
+/* Bounds what still matters again with chosen multipliers, while half of the node's time lasts. */
+static void narrow_by_choice(struct deeppoly *deeppoly, qv_id id)
+{
+    double end = qv_now() + seconds_for(deeppoly, id) / 2;
+    size_t count = list_targets(deeppoly, id);
+    deeppoly->choosing = count && qv_chooser_extend(deeppoly->chooser, id);
+    for (size_t done = 0; deeppoly->choosing && done < count && qv_now() < end;
+         done += QV_LANES / 2)
+        narrow_batch(deeppoly, id, deeppoly->targets + done, count - done, 0);
+    deeppoly->choosing = false;
+}
+
 /* Returns whether it tried to narrow anything. */
 static bool narrow_sum(struct deeppoly *deeppoly, qv_id id)
 {
@@ -111,13 +157,16 @@ static bool narrow_sum(struct deeppoly *deeppoly, qv_id id)
     qv_id stop = count ? plan_stop(deeppoly, id, count) : 0;
     for (size_t done = 0; done < count && !qv_query_expired(deeppoly->query); done += QV_LANES / 2)
         narrow_batch(deeppoly, id, deeppoly->targets + done, count - done, stop);
+    if (deeppoly->chooser && stop == 0)
+        narrow_by_choice(deeppoly, id);
     return count > 0;
 }
 
-static bool prepare(struct deeppoly *deeppoly, struct qv_query *query)
+static bool prepare(struct deeppoly *deeppoly, struct qv_query *query, struct qv_sweep sweep)
 {
     const struct qv_graph *graph = query->graph;
-    *deeppoly = (struct deeppoly){query, graph, &query->ranges, .arena = {.limit = MOST_BYTES}};
+    *deeppoly = (struct deeppoly){query, graph, &query->ranges, .arena = {.limit = MOST_BYTES},
+                                  .sweep = sweep};
     size_t largest = 0;
     for (size_t n = 0; n < graph->count; n++)
         largest = graph->nodes[n].size > largest ? graph->nodes[n].size : largest;
@@ -126,7 +175,9 @@ static bool prepare(struct deeppoly *deeppoly, struct qv_query *query)
     deeppoly->targets = QV_NEW(arena, uint32_t, largest);
     deeppoly->lines = QV_NEW(arena, struct qv_lines, graph->count);
     deeppoly->backward = qv_backward_new(graph, &query->ranges, deeppoly->lines, arena);
-    return deeppoly->backward != NULL;
+    if (deeppoly->backward && sweep.method != QV_BOUNDS_DEEPPOLY)
+        deeppoly->chooser = qv_chooser_new(query, deeppoly->lines, sweep.method, arena);
+    return !qv_arena_failed(arena);
 }
 
 /* Narrows the nodes in order and draws their lines. False if time or memory ran out first. */
@@ -140,7 +191,7 @@ static bool sweep(struct deeppoly *deeppoly)
             !qv_lines_draw(deeppoly->lines, deeppoly->graph, deeppoly->ranges, id,
                            &deeppoly->arena))
             return false;
-        narrowed |= narrow_sum(deeppoly, id);
+        narrowed |= deeppoly->sweep.narrow && narrow_sum(deeppoly, id);
     }
     return true;
 }
@@ -170,7 +221,7 @@ static double seed_row(struct deeppoly *deeppoly, int lane, const struct task *t
             entry = (struct qv_entry){fence->node, entry.index, q};
             break;
         }
-        qv_backward_seed(deeppoly->backward, lane, entry.node, entry.index, entry.weight);
+        seed(deeppoly, lane, entry.node, entry.index, entry.weight);
     }
     return constant;
 }
@@ -183,7 +234,7 @@ static void run_tasks(struct deeppoly *deeppoly, const struct task *tasks, size_
         double bounds[QV_LANES];
         for (int lane = 0; lane < used; lane++)
             constants[lane] = seed_row(deeppoly, lane, &tasks[done + (size_t)lane]);
-        qv_backward_run(deeppoly->backward, 0, bounds);
+        bound_seeded(deeppoly, 0, GOAL_EFFORT, bounds);
         for (int lane = 0; lane < used; lane++) {
             double *bound = tasks[done + (size_t)lane].bound;
             *bound = qv_max(qv_below(bounds[lane] + constants[lane]), *bound);
@@ -266,29 +317,38 @@ static bool move_lines(struct deeppoly *deeppoly, double **values)
     return true;
 }
 
-static void run(struct qv_query *query, bool close)
+static void close_goals_again(struct deeppoly *deeppoly)
+{
+    const struct qv_graph *graph = deeppoly->graph;
+    if (qv_query_done(deeppoly->query) || qv_query_expired(deeppoly->query))
+        return;
+    deeppoly->choosing =
+        deeppoly->chooser && qv_chooser_extend(deeppoly->chooser, (qv_id)graph->count);
+    if (deeppoly->choosing || move_lines(deeppoly, qv_values_new(graph, &deeppoly->arena)))
+        close_goals(deeppoly);
+}
+
+void qv_deeppoly_sweep(struct qv_query *query, struct qv_sweep what)
 {
     struct deeppoly deeppoly;
     if (qv_query_declines_loops(query))
         return;
-    if (prepare(&deeppoly, query) && sweep(&deeppoly) && close) {
+    if (prepare(&deeppoly, query, what) && sweep(&deeppoly) && what.close) {
         close_goals(&deeppoly);
-        if (!qv_query_done(query) && !qv_query_expired(query) &&
-            move_lines(&deeppoly, qv_values_new(query->graph, &deeppoly.arena)))
-            close_goals(&deeppoly);
+        close_goals_again(&deeppoly);
     }
-    query->narrowed = true;
+    query->narrowed |= (unsigned)what.narrow << what.method;
     if (qv_arena_failed(&deeppoly.arena))
-        qv_query_give_up(query, "deeppoly needs more than %zu MiB", MOST_BYTES >> 20);
+        qv_query_give_up(query, "the bounds need more than %zu MiB", MOST_BYTES >> 20);
     qv_arena_release(&deeppoly.arena);
 }
 
 void qv_deeppoly_narrow(struct qv_query *query)
 {
-    run(query, false);
+    qv_deeppoly_sweep(query, (struct qv_sweep){QV_BOUNDS_DEEPPOLY, .narrow = true});
 }
 
 void qv_deeppoly_run(struct qv_query *query)
 {
-    run(query, true);
+    qv_deeppoly_sweep(query, (struct qv_sweep){QV_BOUNDS_DEEPPOLY, .narrow = true, .close = true});
 }

@@ -5,6 +5,15 @@
 
 #include "ir/query.h"
 
+/* One pass over the nodes. After DeepPoly's own lines, a later method chooses others per bound. */
+struct qv_sweep {
+    enum qv_bounds method; /* from QV_BOUNDS_DEEPPOLY to QV_BOUNDS_OPTC2V */
+    bool narrow;           /* the ranges */
+    bool close;            /* the goals */
+};
+
+void qv_deeppoly_sweep(struct qv_query *query, struct qv_sweep what);
+
 /* Narrows the query's ranges, as far as the deadline allows. Closes no goal. */
 void qv_deeppoly_narrow(struct qv_query *query);
 

@@ -8,11 +8,36 @@
 
 #include <string.h>
 
-static void set_offset(struct qv_lines *lines, int side, size_t i, double offset, double band,
-                       double mass, double noise)
+static double with_room(int side, double offset, double band, double mass, double noise)
 {
     double room = band + 2 * noise * (mass + fabs(offset) + band);
-    lines->offset[side][i] = side == QV_BELOW ? offset - room : offset + room;
+    return side == QV_BELOW ? offset - room : offset + room;
+}
+
+double qv_lines_map_offset(const struct qv_graph *graph, const struct qv_ranges *ranges, qv_id id,
+                           size_t index, int side, double slope)
+{
+    const struct qv_node *node = &graph->nodes[id];
+    struct qv_range range = qv_ranges_at(ranges, node->map.source, index);
+    double sign = side == QV_BELOW ? 1 : -1;
+    double offset = sign * qv_hull_least(qv_node_table(node, index), range, sign, sign * slope);
+    return with_room(side, offset, ranges->band[id] ? ranges->band[id][index] : 0,
+                     fabs(slope) * qv_range_magnitude(range), graph->noise);
+}
+
+double qv_lines_max_offset(const struct qv_graph *graph, const struct qv_range *box, size_t count,
+                           int side, double *slopes)
+{
+    double sign = side == QV_BELOW ? 1 : -1;
+    double mass = 0;
+    for (size_t k = 0; k < count; k++) {
+        slopes[k] *= sign;
+        mass += fabs(slopes[k]) * qv_range_magnitude(box[k]);
+    }
+    double offset = sign * qv_hull_least_of_max(box, count, sign, slopes);
+    for (size_t k = 0; k < count; k++)
+        slopes[k] *= sign;
+    return with_room(side, offset, 0, mass, graph->noise);
 }
 
 static void draw_affine(struct qv_lines *all, const struct qv_graph *graph,
@@ -38,7 +63,7 @@ static void draw_affine(struct qv_lines *all, const struct qv_graph *graph,
         double mass =
             node->integer ? node->affine.mass : qv_range_magnitude(qv_ranges_at(ranges, id, i));
         for (int side = 0; side < 2; side++)
-            set_offset(&all[id], side, i, constant[i], band, mass, graph->noise);
+            all[id].offset[side][i] = with_room(side, constant[i], band, mass, graph->noise);
     }
 }
 
@@ -61,9 +86,7 @@ static void draw_map(struct qv_lines *lines, const struct qv_graph *graph,
             double sign = side == QV_BELOW ? 1 : -1;
             double slope = qv_hull_slope(corners, count, sign, at);
             lines->slope[side][i] = slope;
-            set_offset(lines, side, i, sign * qv_hull_least(table, range, sign, sign * slope),
-                       ranges->band[id] ? ranges->band[id][i] : 0,
-                       fabs(slope) * qv_range_magnitude(range), graph->noise);
+            lines->offset[side][i] = qv_lines_map_offset(graph, ranges, id, i, side, slope);
         }
     }
 }
@@ -98,8 +121,7 @@ static bool draw_max(struct qv_lines *lines, const struct qv_graph *graph,
     size_t taps = qv_window_taps(&node->pool.window);
     uint32_t *members = QV_NEW(arena, uint32_t, taps);
     struct qv_range *box = QV_NEW(arena, struct qv_range, taps);
-    double *q = QV_NEW(arena, double, taps);
-    if (!members || !box || !q)
+    if (!members || !box)
         return false;
     for (size_t i = 0; i < node->size; i++) {
         if (lines->fixed[i])
@@ -109,16 +131,9 @@ static bool draw_max(struct qv_lines *lines, const struct qv_graph *graph,
             box[k] = qv_ranges_at(ranges, node->pool.source, members[k]);
         choose_max_slopes(box, count, lines->slope[QV_BELOW] + i * taps,
                           lines->slope[QV_ABOVE] + i * taps);
-        for (int side = 0; side < 2; side++) {
-            double sign = side == QV_BELOW ? 1 : -1;
-            double mass = 0;
-            for (size_t k = 0; k < count; k++) {
-                q[k] = sign * lines->slope[side][i * taps + k];
-                mass += fabs(q[k]) * qv_range_magnitude(box[k]);
-            }
-            set_offset(lines, side, i, sign * qv_hull_least_of_max(box, count, sign, q), 0, mass,
-                       graph->noise);
-        }
+        for (int side = 0; side < 2; side++)
+            lines->offset[side][i] =
+                qv_lines_max_offset(graph, box, count, side, lines->slope[side] + i * taps);
     }
     return true;
 }

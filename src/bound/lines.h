@@ -16,6 +16,14 @@ struct qv_lines {
     bool *fixed; /* the element has one value */
 };
 
+/* The offset that makes a line true on one side of an element of a MAP, for any finite slope. */
+double qv_lines_map_offset(const struct qv_graph *graph, const struct qv_ranges *ranges, qv_id id,
+                           size_t index, int side, double slope);
+
+/* The same for the maximum of a box. The slopes serve as scratch, and come back as they were. */
+double qv_lines_max_offset(const struct qv_graph *graph, const struct qv_range *box, size_t count,
+                           int side, double *slopes);
+
 /* Draws a MAP's lines again, as the edges of each hull at the given sums. */
 void qv_lines_move(struct qv_lines *lines, const struct qv_graph *graph,
                    const struct qv_ranges *ranges, qv_id id, const double *sums);

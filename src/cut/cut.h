@@ -63,6 +63,16 @@ double qv_cut_simplex(const struct qv_cut_point *point, struct qv_cut_groups gro
                       const double *weight, const double *bias, struct qv_cut_item *scratch,
                       struct qv_cut cut);
 
+/* A ReLU of a sum, for the separator in cut/hinge.h. The count is even. */
+struct qv_cut_hinge {
+    size_t count;
+    const struct qv_cut_product {
+        uint32_t column;
+        float weight, magnitude, sign;
+    } * products;
+    float top;
+};
+
 /* Reorders items, and finds the largest key at which the mass of the items with at least that key
  * reaches `mass`; or else the least key. Expected linear time. */
 double qv_cut_quantile(struct qv_cut_item *items, size_t count, double mass);

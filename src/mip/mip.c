@@ -2,7 +2,7 @@
 
 #include "attack/attack.h"
 #include "base/clock.h"
-#include "bound/deeppoly.h"
+#include "bound/methods.h"
 #include "equilibrium/linear.h"
 #include "mip/child.h"
 #include "mip/root.h"
@@ -145,7 +145,7 @@ static bool worth_measuring(const struct qv_settings *settings, struct qv_encodi
 void qv_mip_narrow(struct qv_query *query)
 {
     if (query->settings.bounds != QV_BOUNDS_INTERVAL)
-        run_briefly(query->graph->loops ? qv_linear_run : qv_deeppoly_narrow, query);
+        run_briefly(query->graph->loops ? qv_linear_run : qv_bounds_narrow, query);
 }
 
 void qv_mip_run(struct qv_query *query)

@@ -10,7 +10,7 @@
  * alone, so every learnt clause stays true of the whole region. Inputs have all their literals
  * whichever directions are encoded, and a later goal adds the directions that it lacks. */
 #include "base/clock.h"
-#include "bound/deeppoly.h"
+#include "bound/methods.h"
 #include "sat/encode.h"
 #include "sat/sat.h"
 
@@ -266,8 +266,7 @@ static void search_region(struct qv_circuit *circuit)
 
 void qv_sat_run(struct qv_query *query)
 {
-    if (query->settings.bounds != QV_BOUNDS_INTERVAL)
-        qv_deeppoly_narrow(query);
+    qv_bounds_narrow(query);
     qv_query_close_by_ranges(query);
     if (qv_query_done(query))
         return;

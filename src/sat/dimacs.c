@@ -1,4 +1,4 @@
-#include "bound/deeppoly.h"
+#include "bound/methods.h"
 #include "sat/encode.h"
 #include "sat/sat.h"
 
@@ -82,8 +82,7 @@ static bool write_circuit(struct qv_circuit *circuit, FILE *file, struct qv_erro
 
 bool qv_sat_export(struct qv_query *query, FILE *file, struct qv_error *error)
 {
-    if (query->settings.bounds != QV_BOUNDS_INTERVAL)
-        qv_deeppoly_narrow(query);
+    qv_bounds_narrow(query);
     struct qv_circuit circuit;
     bool written = qv_circuit_build(&circuit, query) ? write_circuit(&circuit, file, error)
                                                      : qv_fail(error, "%s", query->reason);
