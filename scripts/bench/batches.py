@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time and peak memory of verify on some samples and on ten times as many, in each format."""
+"""Time and peak memory of verify on some samples and on ten times as many. Needs GNU time."""
 
 import argparse
 import gzip

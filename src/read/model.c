@@ -1,5 +1,6 @@
 #include "read/model.h"
 
+#include "base/digest.h"
 #include "read/c_array.h"
 #include "read/equilibrium.h"
 #include "read/onnx.h"
@@ -7,7 +8,6 @@
 #include "read/samples_forms.h"
 #include "read/tflite.h"
 
-#include <nettle/sha2.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -22,17 +22,6 @@ static const struct format {
     {"npz", qv_npz_recognise, qv_equilibrium_read},
     {"onnx", qv_onnx_recognise, qv_onnx_read},
 };
-
-static void take_digest(struct qv_bytes bytes, struct qv_model *model)
-{
-    struct sha256_ctx context;
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    sha256_init(&context);
-    sha256_update(&context, bytes.size, bytes.data);
-    sha256_digest(&context, sizeof digest, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(model->sha256 + 2 * i, 3, "%02x", digest[i]);
-}
 
 /* Files that are often given in a model's place. */
 static const struct {
@@ -65,7 +54,7 @@ static bool read_format(struct qv_bytes bytes, const struct qv_read_options *opt
         if (!format->read(bytes, options, model, error))
             return false;
         model->format = format->name;
-        take_digest(bytes, model);
+        qv_digest_extend(model->sha256, bytes.data, bytes.size);
         return true;
     }
     return explain_stranger(bytes, error);

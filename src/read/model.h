@@ -58,8 +58,9 @@ struct qv_model_tensor {
 /* All that it points to lives in graph->arena. */
 struct qv_model {
     struct qv_graph *graph;
-    const char *format; /* "qnn", "tflite", "onnx" or "npz" */
-    char sha256[65];    /* of the model's bytes, unpacked */
+    const char *format;       /* "qnn", "tflite", "onnx" or "npz" */
+    char sha256[65];          /* of the model's bytes, unpacked */
+    char external_sha256[65]; /* of the tensors that it reads from other files; empty if none */
 
     /* Facts that qualify a verdict on this file, as sentences for the user. */
     size_t note_count;

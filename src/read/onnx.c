@@ -232,6 +232,7 @@ static bool read_once(struct attempt *attempt, const struct qv_read_options *opt
                      .effort = attempt->effort},
         .model = attempt->file,
         .options = options,
+        .external_sha256 = model->external_sha256,
         .may_narrow = attempt->may_narrow};
     model->graph->arena.limit = FREE_BYTES;
     qv_onnx_allow(&reader.lowering, attempt->bytes);

@@ -1,9 +1,8 @@
 #include "verify/identity.h"
 
+#include "base/digest.h"
 #include "verify/record.h"
 
-#include <nettle/base16.h>
-#include <nettle/sha2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -30,18 +29,10 @@ static void add_number(struct sha256_ctx *context, size_t number)
     sha256_update(context, sizeof bytes, bytes);
 }
 
-static void spell(struct sha256_ctx *context, size_t bytes, char *text)
-{
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    sha256_digest(context, sizeof digest, digest);
-    base16_encode_update(text, bytes, digest);
-    text[2 * bytes] = 0;
-}
-
 static json_t *digest_of(struct sha256_ctx *context)
 {
     char text[2 * SHA256_DIGEST_SIZE + 1];
-    spell(context, SHA256_DIGEST_SIZE, text);
+    qv_digest_spell(context, SHA256_DIGEST_SIZE, text);
     return json_string(text);
 }
 
@@ -51,7 +42,7 @@ struct qv_sample_id qv_identity_of_sample(const struct qv_inputs *inputs, size_t
     struct sha256_ctx context;
     sha256_init(&context);
     add_values(&context, &inputs->samples, row * inputs->units->size, inputs->units->size);
-    spell(&context, sizeof id.text / 2, id.text);
+    qv_digest_spell(&context, sizeof id.text / 2, id.text);
     return id;
 }
 
@@ -190,6 +181,7 @@ bool qv_identity_check(const json_t *run, const json_t *wanted, unsigned leeway,
     return check_same(run, wanted, "command", "command", error) &&
            (leeway & QV_LEEWAY_RELEASE ||
             (check_same(run, wanted, "model_sha256", "model", error) &&
+             check_same(run, wanted, "external_sha256", "file of weights", error) &&
              check_same(run, wanted, "runtime", "runtime", error))) &&
            (leeway & QV_LEEWAY_SEARCH ||
             check_same(run, wanted, "version", "version of qverify", error)) &&

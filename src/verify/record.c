@@ -140,6 +140,8 @@ json_t *qv_record_run(const struct qv_plan *plan, const char *command,
                                "version", qverify_version(), "command", command, "model",
                                qv_record_text(plan->source->path), "model_sha256", model->sha256,
                                "runtime", qv_subject_runtime(&plan->subject));
+    if (*model->external_sha256)
+        record = with(record, "external_sha256", json_string(model->external_sha256));
     record = with(record, "options", options_of(plan));
     record = with(record, "network",
                   json_string(plan->subject.profiles[0].requantised ? "requantised"

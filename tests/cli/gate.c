@@ -15,7 +15,7 @@ static struct outcome gate(const char *text)
     do {                                                               \
         struct outcome seen = gate(text);                              \
         cr_expect_eq(seen.status, wanted, "%s%s", seen.out, seen.err); \
-        expect_holds(wanted == 3 ? seen.err : seen.out, words);        \
+        expect_holds((wanted) == 3 ? seen.err : seen.out, words);      \
     } while (0)
 
 Test(gate, holds_each_limit_at_its_edge)

@@ -40,7 +40,7 @@ static void finish_many(const char *verdicts)
     cr_assert_eq(run_program(MANY, "--counterexamples", "found", "--resume").status, 1);
     struct outcome all = records_in("r.jsonl");
     cr_expect_str_eq(verdicts_of(all), verdicts);
-    cr_expect_eq(number_of(all.summary, "falsified"), (ROWS + 15) / 16);
+    cr_expect_eq(number_of(all.summary, "falsified"), ceil(ROWS / 16.0));
     cr_expect_eq(check_what_is_kept(), ROWS);
     assert_shell("! ls . found | grep qverify-part");
 }
@@ -128,6 +128,18 @@ Test(resume, refuses_another_question_and_leaves_the_file)
     scratch_text("r.jsonl", "precious");
     assert_refused("not a results file", FOUR, "--resume");
     cr_expect_str_eq(scratch_read("r.jsonl"), "precious");
+}
+
+#define EXTERNAL \
+    "external.onnx", "--inputs", "float_sequence.x.npy", "--eps", "0", "--json", "r.jsonl"
+
+Test(resume, refuses_other_weights_beside_the_same_model)
+{
+    assert_shell("cp '" SOURCE_DIR "'/tests/data/onnx/{external.*,float_sequence.x.npy} .");
+    cr_assert_eq(run_program(EXTERNAL).status, 0);
+    cr_expect_eq(run_program(EXTERNAL, "--resume").status, 0);
+    assert_shell("printf abcd | dd of=external.data bs=1 seek=100 conv=notrunc");
+    assert_refused("another file of weights", EXTERNAL, "--resume");
 }
 
 Test(resume, takes_the_same_files_under_other_names)

@@ -113,6 +113,9 @@ static void write_facts(FILE *stream, const struct qv_past_run *run)
         qv_markup(stream, "<b>%s, not the file itself</b>", qv_field_text(header, "network"));
     qv_markup(stream, "\n<dt>SHA-256<dd><code>%s</code>\n<dt>Runtime<dd>%s\n",
               qv_field_text(header, "model_sha256"), qv_field_text(header, "runtime"));
+    if (json_object_get(header, "external_sha256"))
+        qv_markup(stream, "<dt>External data<dd><code>%s</code>\n",
+                  qv_field_text(header, "external_sha256"));
     if (run->count && !json_object_get(options, "vnnlib")) {
         const json_t *digests = json_object_get(header, "digests");
         qv_markup(stream, "<dt>Samples<dd>%s", *inputs ? inputs : "none but those of the model");

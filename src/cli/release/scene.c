@@ -101,6 +101,13 @@ static bool restore_options(const struct qv_scene *scene, const struct qv_plan *
     return true;
 }
 
+static bool is_recorded_model(const json_t *header, const struct qv_model *model)
+{
+    return qv_field_is(header, "model_sha256", model->sha256) &&
+           (!json_object_get(header, "external_sha256") ||
+            qv_field_is(header, "external_sha256", model->external_sha256));
+}
+
 static struct qv_plan *plan_again(const struct qv_scene *scene, bool samples,
                                   struct qv_error *error)
 {
@@ -109,7 +116,7 @@ static struct qv_plan *plan_again(const struct qv_scene *scene, bool samples,
     struct qv_plan *plan = NULL;
     if (options ? qv_options_set(options, "runtime", scene->runtime, error) : qv_fail_memory(error))
         bare = qv_plan_new(&scene->source, options, NULL, QV_PURPOSE_NETWORK, error);
-    if (bare && !qv_field_is(scene->run->header, "model_sha256", qv_plan_model(bare)->sha256))
+    if (bare && !is_recorded_model(scene->run->header, qv_plan_model(bare)))
         qv_error_set(error, QV_FAULT_INPUT, "%s is no longer the model that was checked",
                      scene->source.path);
     else if (bare && restore_options(scene, bare, samples, options, error))

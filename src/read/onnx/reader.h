@@ -30,6 +30,7 @@ struct reader {
     struct lowering lowering;
     const Onnx__ModelProto *model;
     const struct qv_read_options *options;
+    char *external_sha256;
     int64_t opset;
     size_t slot_count;
     struct slot *slots; /* sorted by name */

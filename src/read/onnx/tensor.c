@@ -1,4 +1,5 @@
 /* Constant tensors, from the model or from files in its folder. */
+#include "base/digest.h"
 #include "read/onnx/reader.h"
 
 #include <errno.h>
@@ -136,6 +137,8 @@ static bool read_external(struct reader *reader, const Onnx__TensorProto *tensor
         return false;
     bool read = read_part(reader, descriptor, offset, bytes);
     close(descriptor);
+    if (read)
+        qv_digest_extend(reader->external_sha256, bytes->data, bytes->size);
     return read;
 }
 
