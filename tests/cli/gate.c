@@ -154,8 +154,12 @@ Test(gate, a_check_that_cannot_finish_is_an_error_in_junit)
     assert_refused("b.log", "gate", "r.gate");
     const char *junit = scratch_read("r-results/junit.xml");
     expect_holds(junit, "tests=\"2\" failures=\"0\" errors=\"1\"");
+    cr_expect_str_eq(scratch_read("r-results/results.jsonl"), "");
     assert_shell("rm r-results/checks/b.log; qverify gate r.gate --resume\n"
                  "grep '1 of 1 results' r-results/checks/a.log");
+    scratch_text("r.gate", TOP "select = 0\n[a]\neps = 1\n[b]\neps = 3\n");
+    assert_refused("another --eps", "gate", "r.gate", "--resume");
+    expect_holds(scratch_read("r-results/results.jsonl"), "\"passed\":true");
 }
 
 Test(gate, the_walk_through_in_the_docs_works)

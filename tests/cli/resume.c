@@ -130,12 +130,11 @@ Test(resume, refuses_another_question_and_leaves_the_file)
     cr_expect_str_eq(scratch_read("r.jsonl"), "precious");
 }
 
-#define EXTERNAL \
-    "external.onnx", "--inputs", "float_sequence.x.npy", "--eps", "0", "--json", "r.jsonl"
+#define EXTERNAL "external.onnx", "--inputs", "float_cnn.x.npy", "--eps", "0", "--json", "r.jsonl"
 
 Test(resume, refuses_other_weights_beside_the_same_model)
 {
-    assert_shell("cp '" SOURCE_DIR "'/tests/data/onnx/{external.*,float_sequence.x.npy} .");
+    assert_shell("cp '" SOURCE_DIR "'/tests/data/onnx/{external.*,float_cnn.x.npy} .");
     cr_assert_eq(run_program(EXTERNAL).status, 0);
     cr_expect_eq(run_program(EXTERNAL, "--resume").status, 0);
     assert_shell("printf abcd | dd of=external.data bs=1 seek=100 conv=notrunc");

@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "cli/release/judge.h"
 #include "cli/release/junit.h"
+#include "cli/release/resume.h"
 #include "verify/identity.h"
 #include "verify/record.h"
 
@@ -13,6 +14,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct gate {
@@ -129,6 +131,12 @@ static bool read_baseline(const struct qv_gate_check *check, struct qv_ledger *b
     return true;
 }
 
+static json_t *run_record(const struct qv_gate_check *check, const struct qv_plan *plan)
+{
+    return qv_record_with(qv_record_run(plan, check->command->name, &(struct qv_accuracy){0}),
+                          "digests", qv_identity_digests(plan));
+}
+
 /* Results made elsewhere count only if they are those of this very check. */
 static bool take_results(const struct qv_gate_check *check, const struct qv_plan *plan,
                          struct qv_ledger *results, struct qv_error *error)
@@ -143,9 +151,7 @@ static bool take_results(const struct qv_gate_check *check, const struct qv_plan
                        results->count > 1 ? "it holds several runs"
                                           : "it does not record which samples it is about");
     struct qv_error difference = {0};
-    json_t *wanted =
-        qv_record_with(qv_record_run(plan, check->command->name, &(struct qv_accuracy){0}),
-                       "digests", qv_identity_digests(plan));
+    json_t *wanted = run_record(check, plan);
     bool alike =
         wanted ? qv_identity_check(header, wanted, QV_LEEWAY_EVIDENCE, &difference) ||
                      qv_fail(error, "%s: it was made with %s", check->results, difference.message)
@@ -171,6 +177,8 @@ static bool rehearse(struct gate *gate, size_t position)
         ready = (plan = qv_plan_new(&call.source, check->options, NULL, purpose, error)) != NULL;
     ready = ready && (!check->results ||
                       take_results(check, plan, &gate->verdicts[position].results, error));
+    if (ready && plan && !check->results && check->options->resume.text)
+        ready = qv_resume_check(check->options->json.text, run_record(check, plan), error);
     qv_plan_free(plan);
     qv_ledger_release(&baseline);
     qv_file_release(&call.source.bytes);
@@ -254,7 +262,6 @@ static void print_check(FILE *stream, const char *name, const struct qv_verdicts
     fflush(stream);
 }
 
-/* Written before the first check too, so that no earlier pass outlives a run that is killed. */
 static bool write_junit(const struct gate *gate, const char *cause, struct qv_error *error)
 {
     struct qv_output output;
@@ -324,6 +331,22 @@ static bool run_checks(struct gate *gate)
     return failures == 0;
 }
 
+static bool is_file(const char *name)
+{
+    struct stat status;
+    return !qv_output_is_standard(name) && (stat(name, &status) != 0 || S_ISREG(status.st_mode));
+}
+
+/* No earlier pass may outlive a run that is killed. */
+static bool revoke_last_outcome(const struct gate *gate)
+{
+    struct qv_output results = {0};
+    if ((!is_file(gate->json) || qv_output_open(&results, gate->call, gate->json, gate->error)) &&
+        is_file(gate->junit))
+        write_junit(gate, "the gate did not finish", gate->error);
+    return qv_output_close(&results, gate->error);
+}
+
 static bool begin(struct gate *gate)
 {
     const struct qv_invocation *call = gate->call;
@@ -337,8 +360,7 @@ static bool begin(struct gate *gate)
     return qv_output_check(call, gate->json, gate->error) &&
            qv_output_make_folder(call, "output", spell(gate, "%s/checks", gate->folder),
                                  gate->error) &&
-           (qv_output_is_standard(gate->junit) ||
-            write_junit(gate, "the gate did not finish", gate->error));
+           revoke_last_outcome(gate);
 }
 
 enum qv_exit qv_command_gate(const struct qv_invocation *call, struct qv_error *error)

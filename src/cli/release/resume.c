@@ -129,3 +129,14 @@ bool qv_resume_open(struct qv_output *json, const struct qv_invocation *call, js
     json_decref(run);
     return opened;
 }
+
+bool qv_resume_check(const char *path, json_t *run, struct qv_error *error)
+{
+    struct qv_journal journal = {0};
+    if ((run || qv_fail_memory(error)) && access(path, F_OK) == 0 &&
+        qv_journal_open(&journal, path, error) && qv_journal_next(&journal, error))
+        check_run(&journal, run, error);
+    qv_journal_close(&journal);
+    json_decref(run);
+    return error->fault == QV_FAULT_NONE;
+}

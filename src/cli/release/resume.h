@@ -12,4 +12,7 @@ bool qv_resume_open(struct qv_output *json, const struct qv_invocation *call, js
                     struct qv_plan *plan, struct qv_listing *listing, struct qv_tally *tally,
                     struct qv_error *error);
 
+/* Fails as that would for the run record, which this uses up, and writes nothing. */
+bool qv_resume_check(const char *path, json_t *run, struct qv_error *error);
+
 #endif
