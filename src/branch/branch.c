@@ -5,7 +5,7 @@
 #include "bisect/bisect.h"
 #include "bound/deeppoly.h"
 #include "branch/crew.h"
-#include "equilibrium/search.h"
+#include "equilibrium/opened.h"
 
 enum { MOST_WORKERS = 256, TURN = 16, MOST_DIVED_NEURONS = 512 };
 
@@ -206,7 +206,7 @@ void qv_branch_search(struct qv_query *query)
 void qv_branch_run(struct qv_query *query)
 {
     if (query->graph->loops) {
-        qv_equilibrium_search(query);
+        qv_opened_run(query, qv_branch_run);
         return;
     }
     if (!query->narrowed)

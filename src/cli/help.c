@@ -81,8 +81,8 @@ void qv_help_print(const struct qv_command *commands, size_t count, const struct
             groups |= command->groups;
         }
     if (groups & QV_GROUP_MODEL)
-        puts("\nMODEL is a .qnn, a .tflite (or its C array) or a .onnx, gzipped or not. For "
-             "example:\n"
+        puts("\nMODEL is a .qnn, a .tflite (or its C array), a .onnx or an equilibrium model as "
+             ".npz,\ngzipped or not. For example:\n"
              "  qverify model.tflite --inputs x.npy --labels y.npy --eps 2");
     print_options(groups);
     if (groups & QV_GROUP_SEARCH) {

@@ -5,7 +5,10 @@
 
 #include "equilibrium/narrow.h"
 
-enum { MOST_ROUNDS = 60 };
+enum {
+    MOST_ROUNDS = 60,
+    NARROWED = 1 << 16, /* in query->narrowed, above the bits of --bounds */
+};
 
 /* Another round follows one that took this share off the neurons' triangles. */
 #define WORTHWHILE 0.003
@@ -57,7 +60,7 @@ static void narrow_system(struct qv_system *system, bool hasty)
         before = height;
     }
     qv_system_publish(system);
-    query->narrowed |= QV_NARROWED_LOOPS;
+    query->narrowed |= NARROWED;
 }
 
 static void narrow_fully(struct qv_system *system)
@@ -78,4 +81,16 @@ void qv_linear_run(struct qv_query *query)
 void qv_linear_glance(struct qv_query *query)
 {
     qv_system_visit(query, narrow_hastily);
+}
+
+struct qv_system *qv_linear_prepare(struct qv_query *query)
+{
+    if (!query->graph->loops || !(query->narrowed & NARROWED))
+        qv_linear_glance(query);
+    if (!query->graph->loops || qv_query_done(query) || qv_query_expired(query))
+        return NULL;
+    qv_id id = qv_graph_last(query->graph);
+    while (query->graph->nodes[id].kind != QV_LOOP)
+        id--;
+    return qv_system_new(query, id);
 }

@@ -33,7 +33,7 @@ struct search {
     struct qv_simplex simplex;
     struct frame node;   /* its basis is that of the simplex */
     struct frame *saved; /* per depth, made when first needed */
-    double *x, *v, *input;
+    double *x, *v;
 
     struct qv_goal *goal;
     uint64_t last_node; /* of this turn */
@@ -141,8 +141,7 @@ static bool refute(struct search *search, size_t depth)
     if (!bound_node(search, depth))
         return true;
     qv_simplex_point(&search->simplex, search->x, search->v);
-    qv_system_lift(search->system, search->x, search->input);
-    if (qv_query_offer(search->query, search->input))
+    if (qv_system_offer(search->system, search->x))
         return false;
     size_t i = choose_neuron(search);
     if (i == SIZE_MAX) {
@@ -232,8 +231,7 @@ static void search_system(struct qv_system *system)
                             .simplex = qv_simplex_new(system, arena),
                             .saved = QV_NEW(arena, struct frame, system->neurons),
                             .x = QV_NEW(arena, double, system->inputs),
-                            .v = QV_NEW(arena, double, system->size),
-                            .input = QV_NEW(arena, double, query->graph->nodes[0].size)};
+                            .v = QV_NEW(arena, double, system->size)};
     search.node = frame_new(system, search.simplex.basis);
     struct qv_goal **order = QV_NEW(arena, struct qv_goal *, query->goal_count);
     if (!qv_arena_failed(arena))
@@ -245,13 +243,9 @@ static void search_system(struct qv_system *system)
         qv_query_give_up(query, "splitting the loop's neurons does not settle it");
 }
 
-void qv_equilibrium_search(struct qv_query *query)
+void qv_pivot_run(struct qv_query *query)
 {
-    if (!(query->narrowed & QV_NARROWED_LOOPS))
-        qv_linear_glance(query);
-    if (qv_query_done(query) || qv_query_expired(query))
-        return;
-    struct qv_system *system = qv_system_new(query, qv_system_last_loop(query->graph));
+    struct qv_system *system = qv_linear_prepare(query);
     if (system)
         search_system(system);
     qv_system_free(system);

@@ -4,7 +4,7 @@
 
 #include "ir/query.h"
 
-/* What `branch` does on a graph with a loop. */
-void qv_equilibrium_search(struct qv_query *query);
+/* The engine `pivot`. */
+void qv_pivot_run(struct qv_query *query);
 
 #endif

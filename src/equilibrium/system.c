@@ -10,14 +10,6 @@ static const size_t MOST_BYTES = (size_t)768 << 20;
 enum { MOST_ROWS = 256 };
 #define FIXED UINT32_MAX
 
-qv_id qv_system_last_loop(const struct qv_graph *graph)
-{
-    qv_id id = qv_graph_last(graph);
-    while (graph->nodes[id].kind != QV_LOOP)
-        id--;
-    return id;
-}
-
 static const struct qv_node *node_of(const struct qv_system *system, qv_id id)
 {
     return &system->query->graph->nodes[id];
@@ -187,6 +179,7 @@ static bool lay_out(struct qv_system *system)
     system->slop = QV_NEW(arena, double, system->size);
     system->lower = QV_NEW(arena, double, system->size);
     system->upper = QV_NEW(arena, double, system->size);
+    system->input = QV_NEW(arena, double, graph->nodes[0].size);
     system->noise = graph->noise + (double)(system->z_at + 4 * system->size + 16) * 0x1p-52;
     return !qv_arena_failed(arena);
 }
@@ -233,9 +226,10 @@ void qv_system_publish(const struct qv_system *system)
     qv_ranges_propagate(ranges, system->query->graph, system->loop + 1);
 }
 
-void qv_system_lift(const struct qv_system *system, const double *x, double *input)
+bool qv_system_offer(const struct qv_system *system, const double *x)
 {
-    const struct qv_query *query = system->query;
+    struct qv_query *query = system->query;
+    double *input = system->input;
     const uint32_t *column = system->nodes[0].column;
     for (size_t i = 0; i < query->graph->nodes[0].size; i++) {
         struct qv_range range = qv_ranges_at(&query->ranges, 0, i);
@@ -243,6 +237,7 @@ void qv_system_lift(const struct qv_system *system, const double *x, double *inp
         if (column && column[i] != FIXED)
             input[i] = range.lower * (1 - x[column[i]]) / 2 + range.upper * (1 + x[column[i]]) / 2;
     }
+    return qv_query_offer(query, input);
 }
 
 void qv_system_visit(struct qv_query *query, void (*work)(struct qv_system *system))

@@ -32,7 +32,7 @@ struct qv_system {
         uint32_t *column; /* of each element that varies */
     } * nodes;
     uint32_t *row_columns;
-    double *row_weights;
+    double *row_weights, *input;
 };
 
 /* NULL, after giving up, if it is too large. The query must outlive it. */
@@ -45,14 +45,11 @@ void qv_system_aim(struct qv_system *system, const struct qv_goal *goal);
 /* Narrows the query's ranges of the loop and the nodes after it. */
 void qv_system_publish(const struct qv_system *system);
 
-/* The model's input for a point of the x. */
-void qv_system_lift(const struct qv_system *system, const double *x, double *input);
+/* qv_query_offer, for a point of the x. */
+bool qv_system_offer(const struct qv_system *system, const double *x);
 
 /* Does some work on the system of each loop in turn, then closes the goals that the ranges rule
  * out. Gives up on a graph without a loop. */
 void qv_system_visit(struct qv_query *query, void (*work)(struct qv_system *system));
-
-/* The last loop of a graph that has one. */
-qv_id qv_system_last_loop(const struct qv_graph *graph);
 
 #endif

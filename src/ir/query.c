@@ -187,7 +187,7 @@ void qv_query_give_up(struct qv_query *query, const char *format, ...)
 bool qv_query_declines_loops(struct qv_query *query)
 {
     if (query->graph->loops)
-        qv_query_give_up(query, "this engine cannot follow a fixed point; use auto, craft or mip, "
+        qv_query_give_up(query, "this engine cannot follow a fixed point; use auto or branch, "
                                 "or give --iterations");
     return query->graph->loops;
 }

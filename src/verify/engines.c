@@ -9,6 +9,7 @@
 #include "branch/branch.h"
 #include "equilibrium/craft.h"
 #include "equilibrium/linear.h"
+#include "equilibrium/search.h"
 #include "mip/mip.h"
 #include "refine/refine.h"
 #include "sat/sat.h"
@@ -26,8 +27,9 @@ static const struct qv_engine engines[] = {
     {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
     {"branch", qv_branch_run, 4, QV_TRUST_SOUND, "the native branch and bound"},
     {"refine", qv_refine_run, 4, QV_TRUST_SOUND, "a search per hidden range, in turns with branch"},
-    {"linear", qv_linear_run, 0, QV_TRUST_SOUND, "linear solves that bound a fixed point"},
     {"bisect", qv_bisect_run, 4, QV_TRUST_SOUND, "halves the box of inputs; for few inputs"},
+    {"linear", qv_linear_run, 0, QV_TRUST_SOUND, "linear solves that bound a fixed point"},
+    {"pivot", qv_pivot_run, 4, QV_TRUST_SOUND, "branch and bound with a simplex for fixed points"},
     {"craft", qv_craft_run, 0, QV_TRUST_SOUND, "an equilibrium's solver, run on zonotopes"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
     {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
@@ -88,7 +90,7 @@ bool qv_lineup_parse(const char *text, struct qv_lineup *lineup, struct qv_error
 static bool follows_loops(const struct qv_engine *engine)
 {
     static const char *const names[] = {"interval", "attack", "enumerate", "branch",
-                                        "linear",   "craft",  "mip"};
+                                        "linear",   "pivot",  "craft",     "mip"};
     for (size_t k = 0; k < QV_COUNT(names); k++)
         if (strcmp(engine->name, names[k]) == 0)
             return true;

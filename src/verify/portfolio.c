@@ -68,7 +68,8 @@ static bool run_binarized(struct qv_turns *turns)
     }
 }
 
-/* The search offers the point of each node, which does the work of a longer attack. */
+/* On one core `pivot` is the faster search, and the point that it offers at each node does the work
+ * of a longer attack. Only `branch` can use more cores. */
 static void run_equilibrium(struct qv_turns *turns)
 {
     static const struct qv_engine linear = {"linear", qv_linear_glance, 0, QV_TRUST_SOUND, NULL};
@@ -76,8 +77,11 @@ static void run_equilibrium(struct qv_turns *turns)
     if (take_named(turns, "interval", 1) || take(turns, &linear, 1) || take(turns, &glance, 0.1))
         return;
     double left = turns->deadline - qv_now();
-    if (take_named(turns, "branch", enumeration < left / 2 ? enumeration / left / 2 : 1) ||
-        take_named(turns, "enumerate", 1) || take_named(turns, "mip", 0.5))
+    double share = qv_query_threads(turns->query) > 1 ? 0.3 : 0.8;
+    if (take_named(turns, "pivot", qv_min(enumeration / left / 2, share)) ||
+        (enumeration < left / 2 && take_named(turns, "enumerate", 1)) ||
+        take_named(turns, "branch", 1) || take_named(turns, "enumerate", 1) ||
+        take_named(turns, "mip", 0.5))
         return;
     take(turns, &persist, 1);
 }

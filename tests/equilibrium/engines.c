@@ -17,6 +17,7 @@ Test(equilibrium_engines, agree_with_enumeration)
     cr_expect_geq(decided_by("linear", COUNT), COUNT / 12);
     cr_expect_geq(decided_by("craft", COUNT), COUNT / 12);
     cr_expect_geq(decided_by("attack", COUNT), COUNT / 4);
+    cr_expect_geq(decided_by("pivot", COUNT), COUNT / 2);
     cr_expect_geq(decided_by("branch", COUNT), COUNT / 2);
 }
 

@@ -168,7 +168,7 @@ Test(equilibrium_sets, the_search_decides_up_to_the_very_edge)
         enum qv_verdict verdict = QV_FALSIFIED;
         while (verdict == QV_FALSIFIED) {
             struct qv_query *query = equilibrium_query(&made, threshold);
-            qv_equilibrium_search(query);
+            qv_pivot_run(query);
             verdict = qv_query_verdict(query);
             threshold += verdict == QV_FALSIFIED ? query->best_margin - hair : 0;
             qv_query_free(query);
