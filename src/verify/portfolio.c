@@ -78,9 +78,12 @@ static void run_equilibrium(struct qv_turns *turns)
         return;
     double left = turns->deadline - qv_now();
     double share = qv_query_threads(turns->query) > 1 ? 0.3 : 0.8;
-    if (take_named(turns, "pivot", qv_min(enumeration / left / 2, share)) ||
-        (enumeration < left / 2 && take_named(turns, "enumerate", 1)) ||
-        take_named(turns, "branch", 1) || take_named(turns, "enumerate", 1) ||
+    if (take_named(turns, "pivot", qv_min(enumeration / left / 2, share)))
+        return;
+    /* Both search the same equations, so `branch` cannot help where `pivot` came to an end. */
+    bool unfinished = qv_query_expired(turns->query);
+    if ((enumeration < left / 2 && take_named(turns, "enumerate", 1)) ||
+        (unfinished && take_named(turns, "branch", 1)) || take_named(turns, "enumerate", 1) ||
         take_named(turns, "mip", 0.5))
         return;
     take(turns, &persist, 1);
