@@ -68,6 +68,8 @@ include src/sat/files.am
 include src/bisect/files.am
 include src/branch/files.am
 include src/refine/files.am
+include src/optimize/files.am
+include src/compare/files.am
 include src/verify/files.am
 include src/cli/files.am
 include docs/files.am

@@ -71,6 +71,15 @@ typedef int qverify_callback(const qverify_result *result, void *context);
 qverify_status qverify_verify(qverify *handle, qverify_callback *callback, void *context);
 qverify_status qverify_radius(qverify *handle, qverify_callback *callback, void *context);
 
+/* The same for the objective of "maximize" or "minimize", where verified means optimal, falsified
+ * infeasible and unknown bounded; and for a comparison with the model that "other" names. */
+qverify_status qverify_optimize(qverify *handle, qverify_callback *callback, void *context);
+qverify_status qverify_compare(qverify *handle, qverify_callback *callback, void *context);
+
+/* A point of qverify_optimize, from rank 0 for the best; NULL after the last. Sets `value` unless
+ * that is NULL. */
+const double *qverify_result_point(const qverify_result *result, size_t rank, double *value);
+
 qverify_verdict qverify_result_verdict(const qverify_result *result);
 
 /* A field of the result's record by name, such as "index", "eps", "margin.lower" or "proved_eps";

@@ -5,6 +5,8 @@
 #include "cli/print.h"
 #include "read/npy.h"
 #include "read/png.h"
+#include "verify/aim.h"
+#include "verify/rivalry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +57,8 @@ static char *path_for(const char *folder, const struct qv_plan *plan,
         const char *suffix = strstr(name, ".vnnlib");
         int stem = (int)(suffix ? (size_t)(suffix - name) : strlen(name));
         length = asprintf(&path, "%s%s%.*s.npy", folder, slash, stem, name);
+    } else if (isnan(result->radius.value)) {
+        length = asprintf(&path, "%s%srow%zu.npy", folder, slash, result->row);
     } else {
         double radius = plan->purpose == QV_PURPOSE_RADIUS ? result->broken : result->radius.value;
         struct qv_numeral numeral = qv_numeral(radius, DBL_DIG);
@@ -64,16 +68,39 @@ static char *path_for(const char *folder, const struct qv_plan *plan,
     return length < 0 ? NULL : path;
 }
 
+/* Beside the first file: the later points of optimize, or the second model's input of compare. */
+static bool write_others(const struct qv_invocation *call, const struct qv_plan *plan,
+                         const struct qv_result *result, const double *input, const char *path,
+                         struct qv_arena *arena, struct qv_error *error)
+{
+    size_t bytes = strlen(path) + 32;
+    int stem = (int)(strlen(path) - strlen(".npy"));
+    char *name = QV_NEW(arena, char, bytes);
+    const double *other = plan->rivalry ? qv_rivalry_input(plan->rivalry, input, arena) : NULL;
+    if (qv_arena_failed(arena))
+        return qv_fail_memory(error);
+    for (size_t k = 1; k < result->points; k++) {
+        snprintf(name, bytes, "%.*s_best%zu.npy", stem, path, k + 1);
+        if (!write_tensor(call, &plan->units, input + k * plan->units.size, name, arena, error))
+            return false;
+    }
+    snprintf(name, bytes, "%.*s_other.npy", stem, path);
+    return !other ||
+           write_tensor(call, &plan->rivalry->others[0]->units, other, name, arena, error);
+}
+
 char *qv_evidence_write(const struct qv_invocation *call, const struct qv_plan *plan,
                         const struct qv_result *result, const double *input, struct qv_error *error)
 {
     struct qv_arena arena = {0};
+    input += plan->aim ? plan->aim->wanted : 0;
     char *path = path_for(call->options->counterexamples.text, plan, result);
     char *image = path ? qv_arena_text(&arena, path, strlen(path)) : NULL;
     if (image)
         memcpy(strrchr(image, '.'), ".png", sizeof ".png");
     bool written = (image || qv_fail_memory(error)) &&
                    write_tensor(call, &plan->units, input, path, &arena, error) &&
+                   write_others(call, plan, result, input, path, &arena, error) &&
                    write_picture(call, plan, input, image, &arena, error);
     qv_arena_release(&arena);
     if (written)

@@ -1,5 +1,6 @@
 #include "cli/listing.h"
 
+#include "cli/answers.h"
 #include "cli/print.h"
 
 enum { WINDOW = 1 << 12 };
@@ -23,7 +24,9 @@ bool qv_listing_init(struct qv_listing *listing, const struct qv_plan *plan)
 void qv_listing_start(struct qv_listing *listing, FILE *stream)
 {
     listing->stream = stream;
-    if (stream && searches_radii(listing))
+    if (stream && listing->plan->purpose >= QV_PURPOSE_OPTIMIZE)
+        qv_answers_heading(stream, listing->plan);
+    else if (stream && searches_radii(listing))
         fprintf(stream, "\n%6s %5s %11s %11s  %-13s %8s\n", "row", "label", "proved", "broken",
                 "radius", "seconds");
     else if (stream)
@@ -57,7 +60,9 @@ static void print_row(const struct qv_listing *listing, const struct qv_result *
     const char *verdict = qv_outcome_name(result->outcome);
     fprintf(stream, "%6zu %5s ", result->row,
             qv_numeral(result->label == QV_NO_LABEL ? NAN : (double)result->label, 0).text);
-    if (searches_radii(listing)) {
+    if (listing->plan->purpose >= QV_PURPOSE_OPTIMIZE) {
+        qv_answers_cells(stream, listing->plan, result);
+    } else if (searches_radii(listing)) {
         verdict = result->outcome == QV_OUTCOME_VERIFIED  ? "found"
                   : result->outcome == QV_OUTCOME_UNKNOWN ? "bounded"
                                                           : verdict;
@@ -104,7 +109,8 @@ void qv_listing_add(struct qv_listing *listing, const struct qv_result *result)
     qv_listing_count(listing, result->number, result->outcome);
     if (!listing->stream)
         return;
-    if (result->number < listing->next) {
+    /* The points of optimize follow their row, so that cannot wait for its turn. */
+    if (result->number < listing->next || listing->plan->aim) {
         print_row(listing, result);
         return;
     }
@@ -121,7 +127,8 @@ void qv_listing_finish(struct qv_listing *listing, const struct qv_tally *tally,
     if (listing->stream)
         advance(listing, listing->next + listing->window);
     fputc('\n', people);
-    for (size_t k = 0; units->radius_count > 1 && k < units->radius_count; k++) {
+    for (size_t k = 0; units->radius_count > 1 && !listing->plan->aim && k < units->radius_count;
+         k++) {
         fprintf(people, "eps %s %s: ", qv_numeral(units->radii[k].value, 6).text,
                 qv_unit_name(units->radii[k].unit));
         qv_print_outcomes(people, listing->by_radius[k]);
@@ -134,6 +141,10 @@ void qv_listing_finish(struct qv_listing *listing, const struct qv_tally *tally,
         fprintf(people, "%zu found, %zu only bounded, %zu misclassified",
                 tally->outcomes[QV_OUTCOME_VERIFIED], tally->outcomes[QV_OUTCOME_UNKNOWN],
                 tally->outcomes[QV_OUTCOME_MISCLASSIFIED]);
+    else if (listing->plan->aim)
+        fprintf(people, "%zu optimal, %zu only bounded, %zu infeasible",
+                tally->outcomes[QV_OUTCOME_VERIFIED], tally->outcomes[QV_OUTCOME_UNKNOWN],
+                tally->outcomes[QV_OUTCOME_FALSIFIED]);
     else
         qv_print_outcomes(people, tally->outcomes);
     fprintf(people, " in %.*f s\n", tally->seconds < 1 ? 3 : 1, tally->seconds);

@@ -1,5 +1,6 @@
 #include "cli/print.h"
 
+#include "cli/answers.h"
 #include "verify/iterations.h"
 
 #include "verify/result.h"
@@ -225,7 +226,7 @@ void qv_print_plan(FILE *stream, const struct qv_plan *plan, const struct qv_acc
     if (plan->inputs.count)
         print_samples(stream, plan);
     if (plan->purpose >= QV_PURPOSE_VERIFY) {
-        print_property(stream, plan);
+        (plan->purpose >= QV_PURPOSE_OPTIMIZE ? qv_answers_question : print_property)(stream, plan);
         print_radii(stream, plan);
     }
     print_range(stream, &plan->units);

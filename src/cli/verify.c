@@ -1,4 +1,5 @@
-/* qverify verify and qverify radius. */
+/* The commands that answer a batch of queries: verify, radius, optimize and compare. */
+#include "cli/answers.h"
 #include "cli/evidence.h"
 #include "cli/listing.h"
 #include "cli/output.h"
@@ -30,9 +31,12 @@ static bool take_result(void *context, const struct qv_result *result, const dou
         !(path = qv_evidence_write(session->call, session->plan, result, counterexample,
                                    session->error)))
         return false;
-    bool written = !session->json.stream ||
-                   qv_output_record(&session->json, qv_record_query(session->plan, result, path),
-                                    session->error);
+    bool written =
+        !session->json.stream ||
+        qv_output_record(&session->json,
+                         qv_record_with_points(qv_record_query(session->plan, result, path),
+                                               session->plan, result, counterexample),
+                         session->error);
     free(path);
     if (!written)
         return false;
@@ -41,6 +45,8 @@ static bool take_result(void *context, const struct qv_result *result, const dou
     session->tally.total++;
     qv_progress_hide(&session->progress);
     qv_listing_add(&session->listing, result);
+    if (session->plan->aim && session->listing.stream && counterexample)
+        qv_answers_points(session->listing.stream, session->plan, result, counterexample);
     return true;
 }
 
@@ -122,8 +128,25 @@ enum qv_exit qv_command_radius(const struct qv_invocation *call, struct qv_error
     return answer(call, QV_PURPOSE_RADIUS, error);
 }
 
+enum qv_exit qv_command_optimize(const struct qv_invocation *call, struct qv_error *error)
+{
+    return answer(call, QV_PURPOSE_OPTIMIZE, error);
+}
+
+enum qv_exit qv_command_compare(const struct qv_invocation *call, struct qv_error *error)
+{
+    if (call->operand_count > 1 && call->options->other.given)
+        (void)qv_fail(error, "the second model is given twice, once with --other");
+    else if (call->operand_count < 2 ||
+             qv_options_set(call->options, "other", call->operands[1], error))
+        return answer(call, QV_PURPOSE_COMPARE, error);
+    return QV_EXIT_INPUT;
+}
+
 bool qv_command_purpose(const struct qv_command *command, enum qv_purpose *purpose)
 {
-    *purpose = command->run == qv_command_radius ? QV_PURPOSE_RADIUS : QV_PURPOSE_VERIFY;
-    return command->run == qv_command_radius || command->run == qv_command_verify;
+    *purpose = command->run == qv_command_radius    ? QV_PURPOSE_RADIUS
+               : command->run == qv_command_compare ? QV_PURPOSE_COMPARE
+                                                    : QV_PURPOSE_VERIFY;
+    return *purpose != QV_PURPOSE_VERIFY || command->run == qv_command_verify;
 }

@@ -1,6 +1,8 @@
 /* The walk over a graph, with its inputs and sums. */
 #include "mip/encoding.h"
 
+#include "mip/one_hot.h"
+
 static const size_t MOST_BYTES = (size_t)256 << 20;
 
 /* Beyond this a solver's tolerances cannot tell neighbouring whole numbers apart. */
@@ -155,6 +157,8 @@ bool qv_encoding_make(struct qv_encoding *encoding, const struct qv_request *req
         encode_node(encoding, id);
     for (size_t g = 0; g < request->goal_count && qv_encoding_check(encoding); g++)
         require_fences(encoding, &request->goals[g]);
+    if (qv_encoding_check(encoding))
+        qv_one_hot_require(encoding);
     if (qv_encoding_check(encoding))
         qv_encoding_exclude(encoding);
     if (qv_encoding_check(encoding) &&

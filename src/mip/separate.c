@@ -1,6 +1,7 @@
 #include "mip/separate.h"
 
 #include "cut/cut.h"
+#include "mip/one_hot.h"
 
 #include <stdlib.h>
 
@@ -30,6 +31,7 @@ struct qv_separator {
     struct qv_rows pool;
     struct qv_cut_item *depths; /* of the pool's rows */
     int *slots;                 /* per column: its place among the subject's inputs */
+    size_t *group_of;           /* per column, for one-hot inputs; may be NULL */
 
     const double *values;
     const struct qv_advice *advice;
@@ -171,20 +173,31 @@ static double separate_relu(const struct subject *subject)
     return qv_cut_value(&subject->point, subject->cut);
 }
 
-/* Uses the most special family that is enabled and fits. */
-static void separate_lines(struct qv_separator *separator, const struct subject *subject)
+/* The value of the cut that it leaves in the subject, or infinity. */
+static double separate_on_box(struct qv_separator *separator, const struct subject *subject)
 {
     bool simplex = separator->family == QV_FAMILY_SIMPLEX;
     for (size_t i = 0; separator->family == QV_FAMILY_ALL && i < subject->point.inputs; i++)
         simplex |= one_hot(separator, subject->columns[i]) != NULL;
     struct qv_cut_item items[MOST_LINE_PIECES];
-    double most = INFINITY;
     if (simplex)
         separate_simplex(separator, subject);
     else if (subject->point.pieces == 2 && enabled(separator, QV_FAMILY_RELU))
-        most = separate_relu(subject);
+        return separate_relu(subject);
     else if (enabled(separator, QV_FAMILY_MAX))
-        most = qv_cut_max(&subject->point, subject->weight, subject->bias, items, subject->cut);
+        return qv_cut_max(&subject->point, subject->weight, subject->bias, items, subject->cut);
+    return INFINITY;
+}
+
+/* Uses the most special family that is enabled and fits. */
+static void separate_lines(struct qv_separator *separator, const struct subject *subject)
+{
+    double most = INFINITY;
+    if (separator->group_of && enabled(separator, QV_FAMILY_SIMPLEX))
+        most = qv_one_hot_cut(separator->group_of, subject->columns, &subject->point,
+                              subject->weight, subject->bias, &separator->scratch, subject->cut);
+    if (isinf(most))
+        most = separate_on_box(separator, subject);
     if (most >= qv_value_at(subject->output, separator->values))
         return;
     add_form(separator, subject);
@@ -372,6 +385,7 @@ struct qv_separator *qv_separator_new(const struct qv_encoding *encoding)
     *separator =
         (struct qv_separator){.encoding = encoding,
                               .program = &encoding->program,
+                              .group_of = qv_one_hot_of_columns(encoding),
                               .family = encoding->request.query->settings.cut_family,
                               .depths = calloc(most_cuts, sizeof *separator->depths),
                               .slots = calloc((size_t)encoding->program.count + 1, sizeof(int))};
@@ -389,5 +403,6 @@ void qv_separator_free(struct qv_separator *separator)
     qv_arena_release(&separator->scratch);
     free(separator->depths);
     free(separator->slots);
+    free(separator->group_of);
     free(separator);
 }

@@ -17,6 +17,7 @@ struct parser {
     struct qv_formula_builder builder;
     const char *at;
     size_t input_count, output_count;
+    bool wanted; /* the cases are those in which the texts hold, not those that break them */
     int depth;
 };
 
@@ -216,7 +217,7 @@ static bool parse_text(struct parser *parser, const char *text, struct qv_formul
 {
     struct qv_error *error = parser->builder.error;
     parser->at = text;
-    bool parsed = parse_any(parser, true, broken) &&
+    bool parsed = parse_any(parser, !parser->wanted, broken) &&
                   (!peek(parser) || qv_fail(error, "expected an operator, \"and\" or \"or\""));
     return parsed || qv_fail_in(error, "\"%.200s\", column %td", text, parser->at - text + 1);
 }
@@ -225,7 +226,7 @@ static bool parse_texts(struct parser *parser, const char *const *texts, size_t 
                         struct qv_property *property)
 {
     struct qv_formula_builder *builder = &parser->builder;
-    struct qv_formula *broken = qv_formula_group(builder, false);
+    struct qv_formula *broken = qv_formula_group(builder, parser->wanted);
     if (!broken)
         return false;
     for (size_t k = 0; k < count; k++)
@@ -235,14 +236,15 @@ static bool parse_texts(struct parser *parser, const char *const *texts, size_t 
     if (!qv_formula_count_cases(broken, &cases, builder->error))
         return false;
     if (cases == 0)
-        return qv_fail(builder->error, "the assertion holds whatever the model does");
+        return qv_fail(builder->error, "%s whatever the model does",
+                       parser->wanted ? "the constraints fail" : "the assertion holds");
     struct qv_violation *violations = QV_NEW(builder->kept, struct qv_violation, cases);
     if (!violations)
         return qv_fail_memory(builder->error);
     for (size_t k = 0; k < cases; k++, qv_formula_next_case(broken)) {
         if (!qv_formula_violation(builder, broken, &violations[k]))
             return false;
-        if (violations[k].count == 0)
+        if (violations[k].count == 0 && !parser->wanted)
             return qv_fail(builder->error, "the assertion fails whatever the model does");
     }
     property->violation_count = cases;
@@ -258,6 +260,50 @@ bool qv_assertions_parse(const char *const *texts, size_t count, size_t input_co
                             .input_count = input_count,
                             .output_count = output_count};
     bool parsed = parse_texts(&parser, texts, count, property);
+    qv_formula_release(&parser.builder);
+    return parsed;
+}
+
+bool qv_constraints_parse(const char *const *texts, size_t count, size_t input_count,
+                          size_t output_count, struct qv_arena *arena, struct qv_property *property,
+                          struct qv_error *error)
+{
+    struct parser parser = {.builder = {.kept = arena, .error = error},
+                            .input_count = input_count,
+                            .output_count = output_count,
+                            .wanted = true};
+    bool parsed = parse_texts(&parser, texts, count, property);
+    qv_formula_release(&parser.builder);
+    return parsed;
+}
+
+static bool parse_objective(struct parser *parser, const char *text, struct qv_objective *objective)
+{
+    struct qv_linear *linear = &parser->builder.linear;
+    struct qv_error *error = parser->builder.error;
+    parser->at = text;
+    if (!parse_sum(parser) || (peek(parser) && !qv_fail(error, "expected an operator")))
+        return qv_fail_in(error, "\"%.200s\", column %td", text, parser->at - text + 1);
+    if (!qv_linear_reduce(linear, &objective->above, &objective->below, &objective->constant,
+                          error))
+        return false;
+    if (!linear->count)
+        return qv_fail(error, "\"%.200s\" is constant; it needs some y[j] or x[i]", text);
+    struct qv_summand *summands = QV_NEW(parser->builder.kept, struct qv_summand, linear->count);
+    for (size_t k = 0; summands && k < linear->count; k++)
+        summands[k] = qv_linear_summand(linear, k);
+    objective->form = (struct qv_comparison){linear->count, summands, 0, false};
+    return summands || qv_fail_memory(error);
+}
+
+bool qv_objective_parse(const char *text, size_t input_count, size_t output_count,
+                        struct qv_arena *arena, struct qv_objective *objective,
+                        struct qv_error *error)
+{
+    struct parser parser = {.builder = {.kept = arena, .error = error},
+                            .input_count = input_count,
+                            .output_count = output_count};
+    bool parsed = parse_objective(&parser, text, objective);
     qv_formula_release(&parser.builder);
     return parsed;
 }

@@ -12,4 +12,20 @@ bool qv_assertions_parse(const char *const *texts, size_t count, size_t input_co
                          size_t output_count, struct qv_arena *arena, struct qv_property *property,
                          struct qv_error *error);
 
+/* The same for the ways in which all the texts can be true. One may have no comparison. */
+bool qv_constraints_parse(const char *const *texts, size_t count, size_t input_count,
+                          size_t output_count, struct qv_arena *arena, struct qv_property *property,
+                          struct qv_error *error);
+
+/* A linear expression: form * below / above + constant. The form has whole weights without a common
+ * divisor where small ones will do. */
+struct qv_objective {
+    struct qv_comparison form;
+    double above, below, constant;
+};
+
+bool qv_objective_parse(const char *text, size_t input_count, size_t output_count,
+                        struct qv_arena *arena, struct qv_objective *objective,
+                        struct qv_error *error);
+
 #endif

@@ -254,6 +254,16 @@ static bool make_weights_doubles(struct qv_linear *linear, struct qv_run run,
     return done;
 }
 
+static bool check_weights(const struct qv_linear *linear, size_t from, struct qv_error *error)
+{
+    for (size_t k = from; k < linear->count; k++) {
+        double size = fabs(mpq_get_d(linear->addends[k].weight));
+        if (size < 1e-100 || size > 1e100)
+            return qv_fail(error, "a weight's magnitude is outside 1e-100 to 1e100");
+    }
+    return true;
+}
+
 bool qv_linear_difference(struct qv_linear *linear, struct qv_run smaller, struct qv_run larger,
                           struct qv_edge *constant, struct qv_error *error)
 {
@@ -267,12 +277,36 @@ bool qv_linear_difference(struct qv_linear *linear, struct qv_run smaller, struc
     *constant = edge_of(linear->addends[--linear->count].weight);
     if (!isfinite(constant->down))
         return qv_fail(error, "a constant is beyond the range of a double");
-    for (size_t k = from; k < linear->count; k++) {
-        double size = fabs(mpq_get_d(linear->addends[k].weight));
-        if (size < 1e-100 || size > 1e100)
-            return qv_fail(error, "a weight's magnitude is outside 1e-100 to 1e100");
+    return check_weights(linear, from, error);
+}
+
+bool qv_linear_reduce(struct qv_linear *linear, double *above, double *below, double *constant,
+                      struct qv_error *error)
+{
+    const double small = 0x1p20;
+    if (!collect(linear, 0, error))
+        return false;
+    struct qv_summand last = qv_linear_summand(linear, --linear->count);
+    *constant = last.weight;
+    *above = *below = 1;
+    if (!isfinite(*constant))
+        return qv_fail(error, "a constant is beyond the range of a double");
+    if (!linear->count || !check_weights(linear, 0, error))
+        return !linear->count;
+    mpq_t factor;
+    mpq_init(factor);
+    bool found = find_whole_factor(linear, (struct qv_run){0, linear->count}, factor) &&
+                 mpz_sizeinbase(mpq_numref(factor), 2) <= DBL_MANT_DIG &&
+                 mpz_sizeinbase(mpq_denref(factor), 2) <= DBL_MANT_DIG;
+    for (size_t k = 0; found && k < linear->count; k++)
+        found = fabs(mpq_get_d(linear->addends[k].weight)) * mpq_get_d(factor) <= small;
+    if (found) {
+        *above = mpz_get_d(mpq_numref(factor));
+        *below = mpz_get_d(mpq_denref(factor));
     }
-    return true;
+    bool done = !found || scale(linear, 0, factor, error);
+    mpq_clear(factor);
+    return done;
 }
 
 struct qv_summand qv_linear_summand(const struct qv_linear *linear, size_t position)

@@ -46,7 +46,12 @@ bool qv_linear_multiply(struct qv_linear *linear, size_t left, size_t right, boo
 bool qv_linear_difference(struct qv_linear *linear, struct qv_run smaller, struct qv_run larger,
                           struct qv_edge *constant, struct qv_error *error);
 
-/* An addend of such a difference. */
+/* Turns the whole stack, which is one expression, into one addend for each variable, times
+ * above / below. That factor makes the weights small whole numbers if any does, and is else 1. */
+bool qv_linear_reduce(struct qv_linear *linear, double *above, double *below, double *constant,
+                      struct qv_error *error);
+
+/* An addend of either result. */
 struct qv_summand qv_linear_summand(const struct qv_linear *linear, size_t position);
 
 void qv_linear_release(struct qv_linear *linear);

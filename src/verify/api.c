@@ -3,6 +3,7 @@
 
 #include "config.h"
 #include "run/runner.h"
+#include "verify/aim.h"
 #include "verify/record.h"
 
 #include <stdlib.h>
@@ -27,6 +28,8 @@ struct qverify_result {
     enum qv_outcome outcome;
     json_t *record;
     const double *counterexample;
+    size_t point_count, input_size;
+    const double *values, *points;
 };
 
 _Static_assert((int)QVERIFY_VERIFIED == QV_OUTCOME_VERIFIED &&
@@ -285,8 +288,15 @@ struct delivery {
 static bool deliver(void *context, const struct qv_result *result, const double *counterexample)
 {
     const struct delivery *delivery = context;
-    qverify_result view = {result->outcome, qv_record_query(delivery->plan, result, NULL),
-                           counterexample};
+    qverify_result view = {.outcome = result->outcome,
+                           .record = qv_record_query(delivery->plan, result, NULL),
+                           .counterexample = delivery->plan->aim ? NULL : counterexample,
+                           .input_size = delivery->plan->units.size};
+    if (delivery->plan->aim && counterexample) {
+        view.point_count = result->points;
+        view.values = counterexample;
+        view.points = counterexample + delivery->plan->aim->wanted;
+    }
     bool more = view.record ? delivery->callback(&view, delivery->context) == 0
                             : qv_fail_memory(delivery->error);
     json_decref(view.record);
@@ -317,6 +327,25 @@ qverify_status qverify_verify(qverify *handle, qverify_callback *callback, void 
 qverify_status qverify_radius(qverify *handle, qverify_callback *callback, void *context)
 {
     return answer(handle, QV_PURPOSE_RADIUS, callback, context);
+}
+
+qverify_status qverify_optimize(qverify *handle, qverify_callback *callback, void *context)
+{
+    return answer(handle, QV_PURPOSE_OPTIMIZE, callback, context);
+}
+
+qverify_status qverify_compare(qverify *handle, qverify_callback *callback, void *context)
+{
+    return answer(handle, QV_PURPOSE_COMPARE, callback, context);
+}
+
+const double *qverify_result_point(const qverify_result *result, size_t rank, double *value)
+{
+    if (rank >= result->point_count)
+        return NULL;
+    if (value)
+        *value = result->values[rank];
+    return result->points + rank * result->input_size;
 }
 
 qverify_verdict qverify_result_verdict(const qverify_result *result)

@@ -1,7 +1,9 @@
 #include "verify/batch.h"
 
 #include "base/clock.h"
+#include "verify/aim.h"
 #include "verify/radius.h"
+#include "verify/rivalry.h"
 
 struct counting {
     const struct qv_observer *observer;
@@ -14,6 +16,11 @@ struct counting {
 static void answer(void *context, size_t number, double deadline, struct qv_desk *desk)
 {
     struct qv_decider *decider = context;
+    if (decider->plan->purpose >= QV_PURPOSE_OPTIMIZE) {
+        (decider->plan->aim ? qv_optimum_search : qv_rivalry_decide)(decider->plan, number,
+                                                                     deadline, desk);
+        return;
+    }
     decider->threads = &desk->threads;
     qv_decider_load(decider, number, &desk->result);
     if (decider->plan->purpose == QV_PURPOSE_RADIUS)
@@ -56,7 +63,7 @@ bool qv_batch_run(const struct qv_plan *plan, const struct qv_observer *observer
     struct qv_work work = {.count = qv_plan_count(plan),
                            .cores = qv_options_jobs(plan->options),
                            .timeout = plan->options->timeout.seconds,
-                           .input_size = plan->units.size,
+                           .input_size = plan->aim ? qv_aim_payload(plan) : plan->units.size,
                            .run = answer,
                            .context = decider,
                            .wanted = is_pending};

@@ -1,6 +1,8 @@
 #include "verify/plan.h"
 
+#include "verify/aim.h"
 #include "verify/plan_steps.h"
+#include "verify/rivalry.h"
 
 #include <stdlib.h>
 
@@ -54,7 +56,9 @@ static bool prepare(struct qv_plan *plan, const struct qv_options *user,
     if (plan->purpose <= QV_PURPOSE_RUN && plan->subject.count > 1)
         return qv_fail(error, "the runtimes differ on this model, so --runtime must name one");
     return (plan->purpose == QV_PURPOSE_NETWORK || qv_plan_ask(plan, held, &sample, error)) &&
-           read_shard(plan, error) && qv_plan_deploy(plan, &sample, error);
+           read_shard(plan, error) && qv_plan_deploy(plan, &sample, error) &&
+           (plan->purpose != QV_PURPOSE_OPTIMIZE || qv_aim_read(plan, error)) &&
+           (plan->purpose != QV_PURPOSE_COMPARE || qv_rivalry_read(plan, error));
 }
 
 struct qv_plan *qv_plan_new(const struct qv_source *source, const struct qv_options *options,
@@ -78,6 +82,7 @@ void qv_plan_free(struct qv_plan *plan)
 {
     if (!plan)
         return;
+    qv_rivalry_release(plan->rivalry);
     qv_vnnlib_release(&plan->vnnlib);
     qv_labels_release(&plan->own_labels);
     qv_inputs_release(&plan->inputs);

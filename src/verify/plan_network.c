@@ -72,6 +72,10 @@ bool qv_plan_open(struct qv_plan *plan, const struct qv_options *user, bool held
 static struct qv_range hull_of_regions(const struct qv_plan *plan, struct qv_sample *sample)
 {
     const struct qv_units *units = &plan->units;
+    /* Without a radius these take the whole range, and --fix may set any value of it. */
+    if (plan->purpose >= QV_PURPOSE_OPTIMIZE &&
+        (!units->radius_count || !plan->row_count || plan->options->fix.count))
+        return units->range;
     struct qv_range hull = qv_inputs_hull(&plan->inputs, sample);
     double reach = 0;
     for (size_t k = 0; plan->purpose != QV_PURPOSE_RUN && k < units->radius_count; k++)
@@ -139,6 +143,10 @@ static bool check_regions_fit(const struct qv_plan *plan, struct qv_sample *samp
     struct qv_range defined = qv_plan_graph(plan)->nodes[0].range;
     if (plan->purpose <= QV_PURPOSE_MODEL || qv_range_inside(plan->units.range, defined))
         return true;
+    if (plan->purpose == QV_PURPOSE_OPTIMIZE && !plan->units.radius_count && !plan->row_count &&
+        !plan->units.quantised && plan->units.whole &&
+        qv_range_inside((struct qv_range){-0x1p24, 0x1p24}, defined))
+        return true; /* optimize refuses whole numbers beyond that itself */
     struct qv_range hull = hull_of_regions(plan, sample);
     return qv_range_inside(hull, defined) ||
            qv_fail(error,

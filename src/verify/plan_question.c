@@ -133,10 +133,10 @@ static bool read_property(struct qv_plan *plan, struct qv_error *error)
     const struct qv_options *options = plan->options;
     size_t classes = qv_plan_output_size(plan);
     bool asks = plan->purpose == QV_PURPOSE_VERIFY || plan->purpose == QV_PURPOSE_RADIUS;
-    if (plan->purpose != QV_PURPOSE_MODEL &&
+    if (plan->purpose != QV_PURPOSE_MODEL && plan->purpose < QV_PURPOSE_OPTIMIZE &&
         (!plan->inputs.count || (plan->purpose == QV_PURPOSE_VERIFY && !plan->units.radius_count)))
         return explain_no_property(plan, error);
-    if (options->assert.count)
+    if (options->assert.count && plan->purpose < QV_PURPOSE_OPTIMIZE)
         return qv_assertions_parse(options->assert.texts, options->assert.count, plan->units.size,
                                    classes, &plan->arena, &plan->property, error);
     if (asks && classes < 2)

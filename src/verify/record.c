@@ -1,7 +1,9 @@
 #include "verify/record.h"
 
 #include "qverify.h"
+#include "verify/aim.h"
 #include "verify/identity.h"
+#include "verify/rivalry.h"
 #include "verify/text.h"
 
 #include <stdlib.h>
@@ -142,6 +144,11 @@ json_t *qv_record_run(const struct qv_plan *plan, const char *command,
                                "runtime", qv_subject_runtime(&plan->subject));
     if (*model->external_sha256)
         record = with(record, "external_sha256", json_string(model->external_sha256));
+    if (plan->rivalry) {
+        record = with(record, "other_sha256",
+                      json_string(qv_plan_model(plan->rivalry->others[0])->sha256));
+        record = with(record, "other_runtime", json_string(qv_rivalry_runtime(plan->rivalry)));
+    }
     record = with(record, "options", options_of(plan));
     record = with(record, "network",
                   json_string(plan->subject.profiles[0].requantised ? "requantised"
@@ -186,6 +193,38 @@ static json_t *with_root(json_t *record, const struct qv_result *result)
                           (json_int_t)result->counters.tree_cuts));
 }
 
+static json_t *with_answer(json_t *record, const struct qv_plan *plan,
+                           const struct qv_result *result, const char *path)
+{
+    if (plan->aim) {
+        record = with(record, "status", json_string(qv_aim_status(result->outcome)));
+        record = with(record, "value", qv_record_number(result->value));
+        record = with(record, "bound", qv_record_number(result->bound));
+        return with(record, "point", qv_record_text(path));
+    }
+    record = with(record, "other_runtime", qv_record_text(result->other_runtime));
+    record = with(record, "other_label",
+                  qv_record_number(result->rival == QV_NO_LABEL ? NAN : (double)result->rival));
+    return with(record, "difference", qv_record_range(result->difference));
+}
+
+json_t *qv_record_with_points(json_t *record, const struct qv_plan *plan,
+                              const struct qv_result *result, const double *payload)
+{
+    enum { MOST_LISTED_INPUTS = 256 };
+    if (!plan->aim)
+        return record;
+    size_t size = plan->units.size;
+    json_t *best = json_array();
+    for (size_t k = 0; payload && k < result->points; k++) {
+        json_t *input = size <= MOST_LISTED_INPUTS ? json_array() : json_null();
+        for (size_t i = 0; size <= MOST_LISTED_INPUTS && i < size; i++)
+            input = append(input, qv_record_number(payload[plan->aim->wanted + k * size + i]));
+        best = append(best, json_pack("{soso}", "value", qv_record_number(payload[k]), "x", input));
+    }
+    return with(record, "best", best);
+}
+
 json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *result,
                         const char *counterexample)
 {
@@ -202,9 +241,9 @@ json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *resu
         with(record, "label",
              result->label == QV_NO_LABEL ? json_null() : json_integer((json_int_t)result->label));
     record = with(record, "eps", qv_record_number(result->radius.value));
-    record =
-        with(record, "unit",
-             qv_record_text(plan->vnnlib.part_count ? NULL : qv_unit_name(result->radius.unit)));
+    record = with(
+        record, "unit",
+        qv_record_text(isnan(result->radius.value) ? NULL : qv_unit_name(result->radius.unit)));
     if (plan->purpose == QV_PURPOSE_RADIUS) {
         record = with(record, "proved_eps", qv_record_number(result->proved));
         record = with(record, "broken_eps", qv_record_number(result->broken));
@@ -218,7 +257,9 @@ json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *resu
     record = with(record, "seconds", seconds_of(result->seconds));
     record = with(record, "margin", qv_record_range(result->margin));
     record = with_root(with_counters(record, &result->counters), result);
-    record = with(record, "counterexample", qv_record_text(counterexample));
+    if (plan->purpose >= QV_PURPOSE_OPTIMIZE)
+        record = with_answer(record, plan, result, counterexample);
+    record = with(record, "counterexample", qv_record_text(plan->aim ? NULL : counterexample));
     return with(record, "certificate", json_null());
 }
 

@@ -16,6 +16,11 @@ json_t *qv_record_run(const struct qv_plan *plan, const char *command,
 /* `counterexample` is the path of its file, or NULL. */
 json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *result,
                         const char *counterexample);
+
+/* Adds optimize's points to a query's record. `payload` came with the result, and may be NULL. */
+json_t *qv_record_with_points(json_t *record, const struct qv_plan *plan,
+                              const struct qv_result *result, const double *payload);
+
 json_t *qv_record_summary(const struct qv_tally *tally);
 
 /* An integer if it is whole, and null if it is not finite. */

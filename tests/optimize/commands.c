@@ -1,0 +1,166 @@
+#include "cli/models.h"
+#include "ir/evaluate.h"
+#include "qverify.h"
+#include "support/corpus.h"
+#include "support/graphs.h"
+#include "support/manual.h"
+
+#include <stdio.h>
+
+TestSuite(optimize_command, .init = write_duels, .fini = scratch_leave);
+
+#define expect_optimum(value, ...)                                                              \
+    do {                                                                                        \
+        struct outcome seen = run_json("optimize", __VA_ARGS__);                                \
+        cr_expect_str_eq(text_of(query_at(seen, 0), "status"), "optimal", "%s%s", seen.out,     \
+                         seen.err);                                                             \
+        cr_expect_float_eq(number_of(query_at(seen, 0), "value"), value, 1e-3, "%s", seen.out); \
+    } while (0)
+
+Test(optimize_command, finds_optima_that_can_be_worked_out)
+{
+    expect_optimum(6, DUELS, "--eps", "2");
+    expect_optimum(14, DUELS, "--eps", "2", "--maximize", "margin");
+    expect_optimum(255, "int8.qnn", "--maximize", "y[0] - y[1]");
+    expect_optimum(5.6, "int8.qnn", "--maximize", "0.1*y[0] + 0.3*x[1] + 1", "--range", "0:20",
+                   "--subject-to", "x[0] + 2*y[1] <= 31");
+    expect_optimum(12, DUELS, "--maximize", "y[0] + y[1]", "--eps", "2", "--fix", "0");
+    expect_optimum(7, "int8.qnn", "--maximize", "y[0]", "--subject-to", "x[0] < 3 or y[0] == 7");
+    expect_optimum(1.75, "float.qnn", "--maximize", "2*y[0] + y[1]", "--subject-to",
+                   "x[0] + x[1] == 1", "--subject-to", "0 <= x[0] <= 0.75 and 0 <= x[1] <= 1");
+    expect_optimum(5.5, "float.qnn", "--maximize", "2*y[0] + y[1]", "--range", "0:2.75",
+                   "--integers", "0", "--subject-to", "x[0] + x[1] <= 3.5");
+    expect_optimum(2, "quantised.qnn", "--minimize", "y[0]", "--inputs", "real.npy", "--eps",
+                   "1lsb");
+    /* The quantiser takes 0 to -128 and 1 to 127. */
+    expect_optimum(382, "int8.qnn", "--maximize", "2*y[0] - y[1]", "--one-hot", "2");
+}
+
+Test(optimize_command, says_when_nothing_is_feasible)
+{
+    struct outcome seen =
+        run_json("optimize", "int8.qnn", "--maximize", "y[0]", "--subject-to", "y[0] + y[1] > 254");
+    cr_expect_eq(seen.status, 1);
+    cr_expect_str_eq(text_of(query_at(seen, 0), "status"), "infeasible");
+}
+
+Test(optimize_command, writes_its_points_and_resumes)
+{
+#define POINTS                                                                                 \
+    "optimize", "int8.qnn", "--maximize", "2*y[0] + y[1]", "--best", "2", "--counterexamples", \
+        "out", "--json", "run.jsonl"
+    cr_assert_eq(run_program(POINTS).status, 0);
+    cr_expect_eq(scratch_values("out/row0.npy", NULL)[1], 127);
+    cr_expect_eq(scratch_values("out/row0_best2.npy", NULL)[1], 126);
+    struct outcome again = run_program(POINTS, "--resume");
+    expect_holds(again.out, "1 of 1 results were there");
+}
+
+Test(optimize_command, refuses_slips)
+{
+#define TOP "optimize", "float.qnn", "--maximize", "y[0]"
+    assert_refused("x[0] is unbounded", TOP);
+    assert_refused("a real one", TOP, "--range", "0:1", "--best", "2");
+    assert_refused("one of --maximize", TOP, "--minimize", "y[1]");
+    assert_refused("takes 0 to 1, not 2", TOP, "--range", "0:1", "--fix", "0=2");
+    assert_refused("do not make groups of 3", TOP, "--one-hot", "3");
+    assert_refused("--subject-to", TOP, "--assert", "y[0] > 0");
+    assert_refused("does not take --patch", TOP, "--patch", "1");
+    assert_refused("--trust sound", TOP, "--trust", "checked");
+    assert_refused("is constant", "optimize", "int8.qnn", "--maximize", "y[0] - y[0]");
+    assert_refused("column 6", "optimize", "int8.qnn", "--maximize", "y[0] > 1");
+    assert_refused("a margin needs samples", "optimize", "int8.qnn");
+}
+
+/* The three best of the sequences that start with eight fixed bases and have few C and G after. */
+static void best_sequences(double best[4])
+{
+    enum { FIXED = 8, BASES = 12 };
+    static const int start[FIXED] = {0, 3, 2, 0, 1, 3, 2, 2};
+    struct qv_model model = model_from_file(MODELS "/binding.qnn");
+    struct qv_arena arena = {0};
+    double **values = qv_values_new(model.graph, &arena);
+    best[0] = best[1] = best[2] = INFINITY;
+    for (int code = 0; code < 1 << 2 * (BASES - FIXED); code++) {
+        int strong = 0;
+        memset(values[0], 0, sizeof(double[4 * BASES]));
+        for (int k = 0; k < BASES; k++) {
+            int base = k < FIXED ? start[k] : code >> 2 * (k - FIXED) & 3;
+            strong += k >= FIXED && (base == 1 || base == 2);
+            values[0][4 * k + base] = 1;
+        }
+        qv_evaluate(model.graph, values);
+        best[3] = strong <= 2 ? -values[qv_graph_last(model.graph)][0] : INFINITY;
+        qsort(best, 4, sizeof *best, qv_compare_doubles);
+    }
+    qv_arena_release(&arena);
+    qv_model_release(&model);
+}
+
+Test(optimize_command, agrees_with_enumeration_on_one_hot_inputs)
+{
+    static const char *const engines[] = {"auto", "branch", "mip"};
+    double best[4];
+    best_sequences(best);
+    for (size_t e = 0; e < QV_COUNT(engines); e++) {
+        struct outcome seen = run_json(
+            "optimize", MODELS "/binding.qnn", "--maximize", "y[0]", "--one-hot", "4", "--fix",
+            "0,7,10,12,17,23,26,30=1", "--best", "3", "--engine", engines[e], "--subject-to",
+            "x[33] + x[34] + x[37] + x[38] + x[41] + x[42] + x[45] + x[46] <= 2");
+        cr_assert_eq(seen.status, 0, "%s%s", seen.out, seen.err);
+        const json_t *points = json_object_get(query_at(seen, 0), "best");
+        for (size_t k = 0; k < 3; k++)
+            cr_expect_float_eq(number_of(json_array_get(points, k), "value"), -best[k], 4e-4);
+        cr_expect_geq(number_of(query_at(seen, 0), "bound"), -best[0]);
+    }
+}
+
+Test(optimize_command, runs_the_examples_of_the_manual)
+{
+    for (int block = 0; block < 3; block++)
+        expect_holds(run_manual_block(SOURCE_DIR "/docs/optimize.md", block),
+                     " optimal, 0 only bounded, 0 infeasible");
+}
+
+static int note_second(const qverify_result *result, void *context)
+{
+    double *second = context;
+    second[1] = qverify_result_point(result, 1, second)[0];
+    cr_expect_null(qverify_result_point(result, 2, NULL));
+    return 0;
+}
+
+Test(optimize_command, is_in_the_library)
+{
+    double second[2] = {0, 0};
+    qverify *handle = qverify_new();
+    cr_assert(!qverify_load(handle, "int8.qnn") &&
+              !qverify_set(handle, "minimize", "y[0] + 3*y[1]") &&
+              !qverify_set(handle, "best", "2") && !qverify_optimize(handle, note_second, second));
+    cr_expect(second[0] == -511 && second[1] == -127);
+    qverify_free(handle);
+}
+
+Test(optimize_command, finds_the_worst_margin_of_every_needle)
+{
+    need_corpus();
+    const char *line = strchr(scratch_read(CORPUS "/needles/expected.csv"), '\n');
+    for (int model = 0; model < 9; model++) {
+        char paths[3][sizeof CORPUS + 64];
+        static const char *const ends[] = {"tflite", "x.npy", "labels.npy"};
+        for (size_t k = 0; k < 3; k++)
+            snprintf(paths[k], sizeof paths[k], CORPUS "/needles/needle%02d.%s", model, ends[k]);
+#define NEEDLES "optimize", paths[0], "--inputs", paths[1], "--labels", paths[2], "--eps", "2"
+        struct outcome runs[] = {run_json(NEEDLES), run_json(NEEDLES, "--engine", "branch")};
+        for (size_t row = 0; row < 8; row++) {
+            const char *end = strchr(line + 1, '\n');
+            double margin =
+                strtod((const char *)memrchr(line, ',', (size_t)(end - line)) + 1, NULL);
+            for (size_t k = 0; k < QV_COUNT(runs); k++)
+                cr_expect(number_of(query_at(runs[k], row), "value") == margin &&
+                              number_of(query_at(runs[k], row), "bound") == margin,
+                          "needle %d, row %zu", model, row);
+            line = end;
+        }
+    }
+}
