@@ -83,7 +83,10 @@ QV_INLINE void step_neuron(struct pass *pass, size_t v, qv_vector gain, bool fir
     qv_vector low = qv_keep(concave, bending * chord);
     qv_vector high = qv_pick(concave, low, bending);
     qv_vector before = qv_pick(concave, low, bending * neuron->share) + neuron->push;
-    qv_vector step = pass->pace / (width * width) * pass->worth * neuron->agility;
+    /* One of thousands of neurons moves its sum at little cost, so it takes small steps. */
+    qv_vector own = 6 * width * qv_magnitude(bending) + 0.002F * pass->worth;
+    qv_vector scale = qv_pick(free, qv_least(own, pass->worth), pass->worth);
+    qv_vector step = pass->pace / (width * width) * scale * neuron->agility;
     qv_vector moved = before + step * neuron->sum;
     qv_vector next = qv_within(moved, low, high);
     qv_vector inner = next;

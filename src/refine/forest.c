@@ -7,7 +7,7 @@
 #define MOST_BYTES ((size_t)256 << 20)
 
 /* A child goes on from its parent's multipliers, and more nodes gain more than more steps. */
-enum { ROOT_STEPS = 8, SUM_STEPS = 1, GOAL_STEPS = 3 };
+enum { ROOT_STEPS = 8, SUM_STEPS = 1, GOAL_STEPS = 4 };
 
 enum { MOST_THREADS = 64 };
 
