@@ -1,4 +1,4 @@
-/* The engine that tries every input of a small region. */
+/* The engine that tries every input of a small region, on all the query's threads. */
 #ifndef QV_ATTACK_ENUMERATE_H
 #define QV_ATTACK_ENUMERATE_H
 

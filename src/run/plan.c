@@ -229,14 +229,29 @@ static size_t tile_rows(const struct qv_graph *graph)
     return graph->elements * 4 * MOST_ROWS < TINY ? 4 * MOST_ROWS : MOST_ROWS;
 }
 
-bool qv_plan_build(struct qv_plan *plan, const struct qv_graph *graph,
-                   const struct qv_kernels *kernels)
+const struct qv_kernels *qv_plan_kernels(enum qv_simd widest)
 {
-    *plan = (struct qv_plan){.graph = graph, .kernels = kernels, .rows = tile_rows(graph)};
+    enum qv_simd simd = qv_simd_choose(widest);
+#ifdef __x86_64__
+    if (simd == QV_SIMD_AVX512 && __builtin_cpu_supports("avx512vnni"))
+        return &qv_kernels_vnni;
+    if (simd != QV_SIMD_PORTABLE)
+        return &qv_kernels_avx2;
+#endif
+    (void)simd;
+    return &qv_kernels_portable;
+}
+
+bool qv_plan_build(struct qv_plan *plan, const struct qv_graph *graph,
+                   const struct qv_kernels *kernels, size_t rows)
+{
+    *plan = (struct qv_plan){
+        .graph = graph, .kernels = kernels, .rows = rows ? rows : tile_rows(graph)};
     plan->tensors = QV_NEW(&plan->arena, struct qv_tensor *, graph->count);
     double **values = QV_NEW(&plan->arena, double *, graph->count);
     plan->readers = QV_NEW(&plan->arena, size_t, graph->count);
-    if (!plan->tensors || !values || !plan->readers)
+    plan->step_ends = QV_NEW(&plan->arena, size_t, graph->count);
+    if (!plan->tensors || !values || !plan->readers || !plan->step_ends)
         return false;
     for (size_t n = 1; n < graph->count; n++)
         for (size_t k = 0; k < qv_node_source_count(&graph->nodes[n]); k++)
@@ -246,6 +261,7 @@ bool qv_plan_build(struct qv_plan *plan, const struct qv_graph *graph,
             id ? plan_node(plan, id, values) : qv_plan_tensor(plan, 0, input_type(plan));
         if (!plan->tensors[id])
             return false;
+        plan->step_ends[id] = plan->step_count;
     }
     return qv_plan_schedule(plan);
 }

@@ -5,6 +5,7 @@
 #ifndef QV_RUN_PLAN_H
 #define QV_RUN_PLAN_H
 
+#include "base/vector.h"
 #include "ir/graph.h"
 #include "run/step.h"
 
@@ -25,13 +26,17 @@ struct qv_plan {
     size_t *readers;            /* per node, how often later nodes read it */
     size_t step_count;
     struct qv_step *steps;
+    size_t *step_ends; /* per node, how many steps it and the earlier ones have */
     size_t stage_count;
     struct qv_stage *stages;
 };
 
-/* False if memory runs out. Either way the caller releases the arena. */
+const struct qv_kernels *qv_plan_kernels(enum qv_simd widest);
+
+/* With 0 `rows` it chooses them. False if memory runs out. Either way the caller releases the
+ * arena. */
 bool qv_plan_build(struct qv_plan *plan, const struct qv_graph *graph,
-                   const struct qv_kernels *kernels);
+                   const struct qv_kernels *kernels, size_t rows);
 
 /* Computes the last node's tensor from the input's. False if a row overflows. */
 bool qv_plan_run(const struct qv_plan *plan, size_t rows);
@@ -78,6 +83,13 @@ struct qv_image {
 };
 struct qv_image qv_plan_image(struct qv_plan *plan, struct qv_tensor *source,
                               const struct qv_window *window, double fill);
+
+/* The kernel that fills such an image, and its constants: in bytes, apart from `lines`. */
+qv_kernel qv_plan_copy_inside;
+struct qv_border {
+    size_t lines, line, pitch, corner;
+    size_t image;
+};
 
 /* The place in an image of every cell of a tile, or of every so many along a row. */
 const uint32_t *qv_plan_cells(struct qv_plan *plan, struct qv_image image,

@@ -270,7 +270,8 @@ struct qv_tensor *qv_plan_convolution(struct qv_plan *plan, const struct qv_addi
     if (!taps)
         return NULL;
     struct qv_sum sum = {{packer.filters, packer.taps,
-                          qv_plan_cells(plan, packer.image, &term->window, packer.joined), taps},
+                          qv_plan_cells(plan, packer.image, &term->window, packer.joined), taps,
+                          &term->window},
                          packer.weight,
                          fold_bias(&packer, addition),
                          addition->adds};

@@ -10,15 +10,9 @@ static size_t extent(const struct qv_axis *axis)
     return reach > axis->pad + axis->size ? reach : axis->pad + axis->size;
 }
 
-/* In bytes, apart from `lines`. */
-struct border {
-    size_t lines, line, pitch, corner;
-    size_t image;
-};
-
-static bool copy_inside(const struct qv_step *step, struct qv_chunk chunk)
+bool qv_plan_copy_inside(const struct qv_step *step, struct qv_chunk chunk)
 {
-    struct border border = *(const struct border *)step->constants;
+    struct qv_border border = *(const struct qv_border *)step->constants;
     size_t size = step->result->size;
     const char *from = chunk.source + chunk.first / size * border.lines * border.line;
     for (size_t row = 0; row < chunk.count / size; row++) {
@@ -57,11 +51,12 @@ struct qv_image qv_plan_image(struct qv_plan *plan, struct qv_tensor *source,
     if ((double)height * (double)width * window->channels > 8.0 * (double)source->size + 0x1p16)
         return (struct qv_image){0};
     size_t cell = window->channels * qv_type_size(source->type);
-    struct border border = {window->y.size, window->x.size * cell, width * cell,
-                            (window->y.pad * width + window->x.pad) * cell, height * width * cell};
+    struct qv_border border = {window->y.size, window->x.size * cell, width * cell,
+                               (window->y.pad * width + window->x.pad) * cell,
+                               height * width * cell};
     size_t size = height * width * window->channels;
-    struct qv_step step = {copy_inside, &border, source, filled(plan, source, size, fill),
-                           false,       size};
+    struct qv_step step = {
+        qv_plan_copy_inside, &border, source, filled(plan, source, size, fill), false, size};
     return (struct qv_image){qv_plan_step(plan, step, sizeof border), width};
 }
 
@@ -113,7 +108,7 @@ struct qv_tensor *qv_plan_pool(struct qv_plan *plan, qv_id id)
     result->slack = (size_t)QV_MOST_CELLS * window->channels;
     struct qv_slide slide = {window->channels, qv_window_taps(window),
                              qv_plan_cells(plan, image, window, 1),
-                             qv_plan_taps(plan, image, window)};
+                             qv_plan_taps(plan, image, window), window};
     return qv_plan_step(plan,
                         (struct qv_step){plan->kernels->pool, &slide, image.tensor, result, false,
                                          QV_CELL_GRAIN * slide.filters},

@@ -14,25 +14,13 @@ struct qv_runner {
     struct qv_exponentials exponentials;
 };
 
-static const struct qv_kernels *kernels_of(enum qv_simd simd)
-{
-#ifdef __x86_64__
-    if (simd == QV_SIMD_AVX512 && __builtin_cpu_supports("avx512vnni"))
-        return &qv_kernels_vnni;
-    if (simd != QV_SIMD_PORTABLE)
-        return &qv_kernels_avx2;
-#endif
-    (void)simd;
-    return &qv_kernels_portable;
-}
-
 struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_simd widest)
 {
     struct qv_runner *runner = calloc(1, sizeof *runner);
     if (!runner)
         return NULL;
     struct qv_plan *plan = &runner->plan;
-    if (qv_plan_build(plan, graph, kernels_of(qv_simd_choose(widest)))) {
+    if (qv_plan_build(plan, graph, qv_plan_kernels(widest), 0)) {
         size_t count = plan->rows * graph->nodes[qv_graph_last(graph)].size;
         runner->input = plan->tensors[0]->data;
         runner->logits = QV_NEW(&plan->arena, double, count);

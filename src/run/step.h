@@ -3,6 +3,7 @@
 #define QV_RUN_STEP_H
 
 #include "base/type.h"
+#include "ir/window.h"
 
 enum {
     QV_RULE_VECTORS = 4, /* that a rule takes at once, as their bytes fill one */
@@ -68,6 +69,7 @@ struct qv_slide {
     size_t taps;
     const uint32_t *cell; /* per cell of the tile, and QV_MOST_CELLS more */
     const uint32_t *tap;
+    const struct qv_window *window; /* that this is made from; kernels do not read it */
 };
 
 /* Filters come in panels, each laid out as [tap][filter]. A depthwise panel is one vector, and a

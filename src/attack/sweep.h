@@ -1,0 +1,61 @@
+/* Evaluating every input of some boxes, on several threads.
+ *
+ * Each box frees a few inputs and leaves the others at one centre. Its points come in the order of
+ * a reflected Gray code, so each differs from the last by one step of one input, which is the least
+ * work for an evaluator that follows changes. */
+#ifndef QV_ATTACK_SWEEP_H
+#define QV_ATTACK_SWEEP_H
+
+#include "attack/choices.h"
+#include "base/settings.h"
+
+#define QV_MOST_POINTS 0x1p53
+
+struct qv_boxes {
+    /* Lists the inputs that the next box frees, and gives their number; SIZE_MAX after the last. */
+    size_t (*next)(void *context, uint32_t *inputs);
+    void *context;
+    double points; /* in all, roughly */
+};
+
+enum qv_sweep_end {
+    QV_SWEEP_FINISHED,
+    QV_SWEEP_BROKEN, /* it stopped at an input that breaks the property */
+    QV_SWEEP_LATE,
+    QV_SWEEP_HOPELESS, /* it could not have finished in the time */
+    QV_SWEEP_NO_MEMORY,
+};
+
+struct qv_sweep {
+    /* The caller sets these, and zeroes the rest. */
+    struct qv_choices choices;
+    const struct qv_property *property;
+    const double *centre;
+    const struct qv_settings *settings;
+    const unsigned *threads; /* read again from time to time */
+    bool thorough;           /* go on after an input that breaks the property */
+
+    /* Of all runs so far. */
+    struct qv_judgement worst; /* its margin is infinite until there is one */
+    double *worst_input;
+    double *overflowing; /* an input that overflows, or NULL */
+    uint64_t evaluations;
+
+    struct qv_arena arena;
+    struct qv_sweeper *sweepers;
+};
+
+enum qv_sweep_end qv_sweep_run(struct qv_sweep *sweep, struct qv_boxes boxes, double deadline);
+void qv_sweep_release(struct qv_sweep *sweep);
+
+/* Forecasts from the fastest lap, so that a stall does not spoil it. */
+struct qv_pace {
+    size_t laps;
+    double start, lap_start, fastest; /* the last is seconds for a point */
+};
+struct qv_pace qv_pace_start(void);
+
+/* Ends a lap of some points. Gives QV_SWEEP_FINISHED if `left` more can be done in the time. */
+enum qv_sweep_end qv_pace_lap(struct qv_pace *pace, double points, double left, double deadline);
+
+#endif
