@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_FREE = 53, MOST_TASK = 1 << 14, WARM_LAPS = 3 };
-#define WARM_SECONDS 2e-3 /* before a forecast, and before more threads are worth their start */
+enum { MOST_FREE = 53, MOST_TASK = 1 << 14, WARM_LAPS = 3, COLD_SLOWNESS = 8 };
+#define WARM_SECONDS 2e-3 /* before laps reach their speed, and before a thread is worth its start */
 
 /* A stretch of one box's points, which one row of a tracker walks. */
 struct walk {
@@ -63,8 +63,9 @@ enum qv_sweep_end qv_pace_lap(struct qv_pace *pace, double points, double left, 
     pace->lap_start = now;
     if (now >= deadline)
         return QV_SWEEP_LATE;
-    bool warm = ++pace->laps >= WARM_LAPS && now - pace->start >= WARM_SECONDS;
-    return warm && left * pace->fastest > deadline - now ? QV_SWEEP_HOPELESS : QV_SWEEP_FINISHED;
+    double doubt = now - pace->start < WARM_SECONDS ? COLD_SLOWNESS : 1;
+    bool hopeless = ++pace->laps >= WARM_LAPS && left * pace->fastest > doubt * (deadline - now);
+    return hopeless ? QV_SWEEP_HOPELESS : QV_SWEEP_FINISHED;
 }
 
 static void stop(struct course *course, enum qv_sweep_end end)

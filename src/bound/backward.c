@@ -1,6 +1,7 @@
 #include "bound/backward.h"
 
 #include "base/vector.h"
+#include "bound/refund.h"
 
 #include <string.h>
 
@@ -26,6 +27,7 @@ struct qv_backward {
     lanes bound;
     lanes seeded; /* the magnitudes of the functions themselves */
     double work;
+    double *refund_room; /* if the ranges have a subset */
 };
 
 struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct qv_ranges *ranges,
@@ -46,12 +48,13 @@ struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct q
     }
     uint32_t *rows = QV_NEW(arena, uint32_t, longest + 1);
     uint32_t *columns = QV_NEW(arena, uint32_t, longest + 1);
+    double *room = ranges->subset ? qv_refund_room(ranges->subset, arena) : NULL;
     struct qv_range *box = QV_NEW(arena, struct qv_range, taps);
     double *slopes = QV_NEW(arena, double, taps);
     if (qv_arena_failed(arena) || !backward)
         return NULL;
     *backward =
-        (struct qv_backward){graph, ranges, lines, fronts, rows, columns, box, slopes, {0}, {0}, 0};
+        (struct qv_backward){graph, ranges, lines, fronts, rows, columns, box, slopes, {0}, {0}, 0, room};
     return backward;
 }
 
@@ -299,6 +302,9 @@ QV_VECTORISED QV_FUSED static void substitute(struct qv_backward *backward, qv_i
     const struct qv_node *node = &backward->graph->nodes[id];
     const struct qv_lines *lines = &backward->lines[id];
     const struct front *front = &backward->fronts[id];
+    if (id == 0 && backward->refund_room)
+        qv_refund_add(backward->graph, backward->ranges, *front->coefficient, front->live,
+                      backward->refund_room, backward->bound);
     settle(backward, id, by_range);
     if (by_range)
         return;

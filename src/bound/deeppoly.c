@@ -151,7 +151,8 @@ static void narrow_by_choice(struct deeppoly *deeppoly, qv_id id)
 static bool narrow_sum(struct deeppoly *deeppoly, qv_id id)
 {
     const struct qv_node *node = &deeppoly->graph->nodes[id];
-    if (node->kind != QV_AFFINE || reads_only_input(deeppoly->graph, node))
+    if (node->kind != QV_AFFINE ||
+        (!deeppoly->ranges->subset && reads_only_input(deeppoly->graph, node)))
         return false;
     size_t count = list_targets(deeppoly, id);
     qv_id stop = count ? plan_stop(deeppoly, id, count) : 0;

@@ -39,8 +39,8 @@ static bool worth_carrying(const struct qv_options *options, const struct qv_opt
     if (!option->given || !option->text || option == &options->select)
         return false;
     return option->carried ||
-           (row->group & (QV_GROUP_SAMPLES | QV_GROUP_QUESTION) && row->kind != QV_OPTION_FILE &&
-            option != &options->scale && option != &options->layout);
+           (row->group & (QV_GROUP_SAMPLES | QV_GROUP_QUESTION | QV_GROUP_PATTERN) &&
+            row->kind != QV_OPTION_FILE && option != &options->scale && option != &options->layout);
 }
 
 static bool embed_options(const struct qv_options *options, struct qv_model *model,

@@ -42,6 +42,9 @@ static bool is_one_query(const struct qv_decider *decider, struct qv_error *erro
                        count);
     if (decider->plan->subject.count > 1)
         return qv_fail(error, "the runtimes differ on this model, so --runtime must name one");
+    if (decider->plan->pattern)
+        return qv_fail(error,
+                       "the model carries a region that is not one box, so it cannot be exported");
     return qv_decider_part_count(decider) == 1 ||
            qv_fail(error, "export writes one box of inputs, and this property has %zu",
                    qv_decider_part_count(decider));

@@ -11,10 +11,11 @@ static const struct {
 } sections[] = {
     {QV_GROUP_MODEL, "The network"},
     {QV_GROUP_SAMPLES, "The samples"},
-    {QV_GROUP_QUESTION | QV_GROUP_VNNLIB, "The question"},
+    {QV_GROUP_QUESTION | QV_GROUP_PATTERN | QV_GROUP_VNNLIB, "The question"},
     {QV_GROUP_OPTIMIZE, "The optimisation"},
     {QV_GROUP_COMPARE, "The comparison"},
-    {QV_GROUP_SEARCH | QV_GROUP_JOBS | QV_GROUP_SHARD | QV_GROUP_RESUME, "The search"},
+    {QV_GROUP_SEARCH | QV_GROUP_ESTIMATE | QV_GROUP_JOBS | QV_GROUP_SHARD | QV_GROUP_RESUME, "The search"},
+    {QV_GROUP_AUDIT, "The audit"},
     {QV_GROUP_ABLATION, "The ablation"},
     {~0U, "The answer"},
 };

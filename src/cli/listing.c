@@ -34,6 +34,13 @@ void qv_listing_start(struct qv_listing *listing, FILE *stream)
                 "engine", "margin", "seconds");
 }
 
+/* To three digits. */
+static double round_up(double positive)
+{
+    double unit = pow(10, floor(log10(positive)) - 2);
+    return ceil(positive / unit) * unit;
+}
+
 static void print_remark(const struct qv_listing *listing, const struct qv_result *result)
 {
     const char **names = listing->plan->inputs.samples.names;
@@ -51,6 +58,12 @@ static void print_remark(const struct qv_listing *listing, const struct qv_resul
             fputs("  ", listing->stream);
             qv_print_text(listing->stream, remarks[k]);
         }
+    if (result->estimate.draws)
+        fprintf(listing->stream,
+                "  (no proof: at most %.3g%% of inputs are bad, with %.10g%% confidence, from %ju "
+                "draws)",
+                round_up(100 * result->estimate.share), 100 * listing->plan->confidence,
+                (uintmax_t)result->estimate.draws);
     fputc('\n', listing->stream);
 }
 
@@ -72,8 +85,9 @@ static void print_row(const struct qv_listing *listing, const struct qv_result *
         char margin[2 * sizeof(struct qv_numeral) + 4];
         snprintf(margin, sizeof margin, "%s .. %s", qv_numeral(result->margin.lower, 4).text,
                  qv_numeral(result->margin.upper, 4).text);
-        fprintf(stream, "%9s  %-13s %-9s %-20s", qv_numeral(result->radius.value, 4).text, verdict,
-                result->engine ? result->engine : "-", margin);
+        fprintf(stream, "%9s  %-13s %-9s %-20s",
+                isinf(result->radius.value) ? "free" : qv_numeral(result->radius.value, 4).text,
+                verdict, result->engine ? result->engine : "-", margin);
     }
     fprintf(stream, " %8.4f", result->seconds);
     print_remark(listing, result);

@@ -17,9 +17,10 @@ enum {
 
 /* The first is the default. */
 static const struct qv_command commands[] = {
-    {"verify", qv_command_verify, 1, QUERIES | QV_GROUP_VNNLIB | BATCH, "[verify] MODEL",
+    {"verify", qv_command_verify, 1,
+     QUERIES | QV_GROUP_PATTERN | QV_GROUP_ESTIMATE | QV_GROUP_VNNLIB | BATCH, "[verify] MODEL",
      "decide properties"},
-    {"radius", qv_command_radius, 1, QUERIES | BATCH, "radius MODEL",
+    {"radius", qv_command_radius, 1, QUERIES | QV_GROUP_PATTERN | BATCH, "radius MODEL",
      "per sample, the largest proved and smallest broken eps"},
     {"optimize", qv_command_optimize, 1, QUERIES | BATCH | QV_GROUP_OPTIMIZE, "optimize MODEL",
      "maximise or minimise a linear function of inputs and outputs"},
@@ -29,12 +30,14 @@ static const struct qv_command commands[] = {
      "run MODEL", "the model's exact outputs"},
     {"inspect", qv_command_inspect, 1, NETWORK | QV_GROUP_JSON, "inspect MODEL",
      "layers, bit widths, scales, ranges, what is unsupported"},
-    {"convert", qv_command_convert, 2, NETWORK | QV_GROUP_QUESTION | QV_GROUP_OUTPUT,
-     "convert MODEL OUT.qnn", "write exactly the network that verify would check"},
+    {"convert", qv_command_convert, 2,
+     NETWORK | QV_GROUP_QUESTION | QV_GROUP_PATTERN | QV_GROUP_OUTPUT, "convert MODEL OUT.qnn",
+     "write exactly the network that verify would check"},
     {"export", qv_command_export, 1,
      NETWORK | QV_GROUP_QUESTION | QV_GROUP_VNNLIB | QV_GROUP_SEARCH | QV_GROUP_OUTPUT,
      "export MODEL --output F", "one query as a file for another solver"},
-    {"ablate", qv_command_ablate, 1, QUERIES | QV_GROUP_VNNLIB | QV_GROUP_ABLATION, "ablate MODEL",
+    {"ablate", qv_command_ablate, 1,
+     QUERIES | QV_GROUP_PATTERN | QV_GROUP_VNNLIB | QV_GROUP_ABLATION, "ablate MODEL",
      "the same queries under several settings, side by side"},
     {"gate", qv_command_gate, 1,
      QV_GROUP_GATE | QV_GROUP_RESUME | QV_GROUP_JOBS | QV_GROUP_JSON | QV_GROUP_OUTPUT, "gate SPEC",
@@ -97,7 +100,8 @@ static bool check_repeat(const struct qv_options *options, const struct qv_optio
                          struct qv_error *error)
 {
     const struct qv_option *option = qv_option_of(options, row);
-    bool list = option == &options->eps || option == &options->select;
+    bool list =
+        option == &options->eps || option == &options->brightness || option == &options->select;
     return !option->given || !(list || row->kind == QV_OPTION_FILE) ||
            qv_fail(error, "--%s is given twice%s", row->name,
                    list ? "; join the values with commas" : "");

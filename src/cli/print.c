@@ -3,6 +3,7 @@
 #include "cli/answers.h"
 #include "verify/iterations.h"
 
+#include "verify/pattern.h"
 #include "verify/result.h"
 #include "verify/text.h"
 
@@ -150,6 +151,25 @@ static void print_property(FILE *stream, const struct qv_plan *plan)
     fputs(plan->property.logits ? ", on the logits\n" : "\n", stream);
 }
 
+static void print_pattern(FILE *stream, const struct qv_pattern *pattern)
+{
+    const struct qv_grid *grid = &pattern->grid;
+    struct qv_span spans[2];
+    qv_print_label(stream, "region");
+    if (pattern->kind == QV_PATTERN_BRIGHTNESS) {
+        fputs("brightness: one offset, up to eps either way, on every input\n", stream);
+        return;
+    }
+    struct qv_subset subset = qv_pattern_subset(pattern, NULL, spans);
+    if (subset.tall)
+        fprintf(stream, "patch: any one %zux%zu window", subset.tall, subset.wide);
+    else
+        fprintf(stream, "pixels: any %zu", pattern->size);
+    fprintf(stream, " of %zux%zu positions with %zu channel%s, changed %s\n", grid->height,
+            grid->width, grid->channels, grid->channels == 1 ? "" : "s",
+            pattern->freely ? "freely" : "by up to eps");
+}
+
 static void print_radii(FILE *stream, const struct qv_plan *plan)
 {
     const struct qv_units *units = &plan->units;
@@ -227,7 +247,10 @@ void qv_print_plan(FILE *stream, const struct qv_plan *plan, const struct qv_acc
         print_samples(stream, plan);
     if (plan->purpose >= QV_PURPOSE_VERIFY) {
         (plan->purpose >= QV_PURPOSE_OPTIMIZE ? qv_answers_question : print_property)(stream, plan);
-        print_radii(stream, plan);
+        if (plan->pattern)
+            print_pattern(stream, plan->pattern);
+        if (!plan->pattern || !plan->pattern->freely)
+            print_radii(stream, plan);
     }
     print_range(stream, &plan->units);
     if (plan->options->shard.text) {

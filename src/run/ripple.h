@@ -69,8 +69,8 @@ struct qv_ripple {
     uint32_t *cells, *rows, *places, *changed;
 };
 
-/* Whether a graph has a convolution, without which a change reaches everything at once. */
-bool qv_ripple_pays(const struct qv_graph *graph);
+/* The window of the first convolution, or NULL. */
+const struct qv_window *qv_ripple_first_window(const struct qv_graph *graph);
 
 /* False if memory runs out, or if a node is beyond the vector kernels. Either way the caller
  * releases the plan's arena. Every input of every row must be set before the first run. */

@@ -12,7 +12,7 @@ struct builder {
     struct qv_ripple_values *values; /* in the order of their stages */
 };
 
-static const struct qv_window *first_convolution(const struct qv_graph *graph)
+const struct qv_window *qv_ripple_first_window(const struct qv_graph *graph)
 {
     for (const struct qv_node *node = graph->nodes; node < graph->nodes + graph->count; node++)
         for (size_t k = 0; node->kind == QV_AFFINE && k < node->affine.term_count; k++) {
@@ -21,11 +21,6 @@ static const struct qv_window *first_convolution(const struct qv_graph *graph)
                 return &term->window;
         }
     return NULL;
-}
-
-bool qv_ripple_pays(const struct qv_graph *graph)
-{
-    return first_convolution(graph) != NULL;
 }
 
 static size_t common_divisor(size_t a, size_t b)
@@ -295,7 +290,7 @@ bool qv_ripple_build(struct qv_ripple *ripple, const struct qv_graph *graph,
     if (!builder.periods || !builder.values || !ripple->stages)
         return false;
     find_periods(&builder);
-    const struct qv_window *window = first_convolution(graph);
+    const struct qv_window *window = qv_ripple_first_window(graph);
     size_t cell = window ? common_divisor(window->channels, graph->nodes[0].size) : 1;
     ripple->input = add_values(&builder, plan->tensors[0], cell);
     for (size_t s = 0; s < plan->stage_count; s++)

@@ -17,6 +17,11 @@ double qv_tracker_seconds(const struct qv_graph *graph)
     return 3e-8 + work * (graph->integer ? 3e-12 : 1e-11);
 }
 
+bool qv_tracker_follows(const struct qv_graph *graph)
+{
+    return qv_ripple_first_window(graph) != NULL;
+}
+
 static void try_ripple(struct qv_tracker *tracker, enum qv_simd simd, const double *start,
                        size_t rows)
 {
@@ -47,7 +52,7 @@ static bool prepare(struct qv_tracker *tracker, const struct qv_settings *settin
     enum qv_simd simd = (enum qv_simd)settings->vectors;
     double rows = qv_min(RUN_SECONDS / qv_tracker_seconds(graph), most_rows);
     tracker->rows = (size_t)qv_clamp(rows, 1, MOST_ROWS);
-    if (settings->incremental && qv_ripple_pays(graph))
+    if (settings->incremental && qv_tracker_follows(graph))
         try_ripple(tracker, simd, start,
                    (size_t)qv_clamp(qv_min(4 * rows, most_rows), 1, RIPPLE_ROWS));
     if ((!tracker->ripple || graph->can_overflow) &&
@@ -103,6 +108,15 @@ void qv_tracker_set(struct qv_tracker *tracker, size_t row, size_t index, double
         qv_type_store(type, &(double){value}, 1, tracker->inputs + element * qv_type_size(type));
     if (tracker->ripple)
         qv_ripple_set(tracker->ripple, row, index, value);
+}
+
+void qv_tracker_put(struct qv_tracker *tracker, size_t row, const double *input)
+{
+    size_t size = tracker->graph->nodes[0].size;
+    qv_convert(QV_FLOAT64, input, tracker->graph->input.type,
+               tracker->inputs + row * row_bytes(tracker), size, 0);
+    for (size_t i = 0; tracker->ripple && i < size; i++)
+        qv_ripple_set(tracker->ripple, row, i, input[i]);
 }
 
 void qv_tracker_get(const struct qv_tracker *tracker, size_t row, double *input)

@@ -31,10 +31,14 @@ void qv_tracker_free(struct qv_tracker *tracker);
 
 /* The value must be one that the input can take. */
 void qv_tracker_set(struct qv_tracker *tracker, size_t row, size_t index, double value);
+void qv_tracker_put(struct qv_tracker *tracker, size_t row, const double *input);
 void qv_tracker_get(const struct qv_tracker *tracker, size_t row, double *input);
 
 /* Evaluates at least the first `count` rows. */
 void qv_tracker_run(struct qv_tracker *tracker, size_t count);
+
+/* Whether a graph has a convolution, without which a change reaches everything at once. */
+bool qv_tracker_follows(const struct qv_graph *graph);
 
 /* A rough figure for one evaluation in full, for planning. */
 double qv_tracker_seconds(const struct qv_graph *graph);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "verify/aim.h"
+#include "verify/estimate.h"
 #include "verify/radius.h"
 #include "verify/rivalry.h"
 
@@ -26,7 +27,8 @@ static void answer(void *context, size_t number, double deadline, struct qv_desk
     if (decider->plan->purpose == QV_PURPOSE_RADIUS)
         qv_radius_search(decider, deadline, desk);
     else
-        qv_decider_run(decider, deadline, desk);
+        qv_decider_run(decider, qv_estimate_start(decider->plan, deadline), desk);
+    qv_estimate_run(decider, deadline, desk);
 }
 
 static bool is_pending(const void *context, size_t number)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "ir/evaluate.h"
 #include "sat/sat.h"
+#include "verify/survey.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -87,6 +88,8 @@ void qv_decider_resize(struct qv_decider *decider, struct qv_radius radius)
 {
     decider->radius = radius;
     qv_region_around(&decider->region, &decider->plan->units, &decider->sample, radius);
+    qv_pattern_trim(decider->plan->pattern, &decider->region, decider->sample.input,
+                    decider->plan->units.size);
 }
 
 void qv_decider_load(struct qv_decider *decider, size_t number, struct qv_result *result)
@@ -217,7 +220,7 @@ static void QV_PRINTF(2) leave_open(struct qv_finding *finding, const char *form
     va_end(arguments);
 }
 
-static void explain_unknown(const struct qv_turns *turns, struct qv_finding *finding)
+void qv_finding_explain(struct qv_finding *finding, const struct qv_turns *turns)
 {
     const struct qv_query *query = turns->query;
     qv_id overflow = qv_query_overflow(query);
@@ -239,7 +242,7 @@ static void explain_unknown(const struct qv_turns *turns, struct qv_finding *fin
     }
 }
 
-static void add_counters(struct qv_counters *sum, const struct qv_counters *more)
+void qv_counters_add(struct qv_counters *sum, const struct qv_counters *more)
 {
 #define X(name, help) sum->name += more->name;
     QV_COUNTERS(X)
@@ -293,14 +296,14 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
                              .margin = whole ? &result->margin : &finding.margin};
     finding.outcome = judge(decider, part, &turns, result);
     if (finding.outcome == QV_OUTCOME_UNKNOWN)
-        explain_unknown(&turns, &finding);
+        qv_finding_explain(&finding, &turns);
     finding.margin = qv_query_margin(query);
     if (finding.margin.lower == -INFINITY) {
         /* The verdict stands; this only tells how close it is. */
         qv_query_close_by_ranges(query);
         finding.margin = qv_query_margin(query);
     }
-    add_counters(&result->counters, &query->counters);
+    qv_counters_add(&result->counters, &query->counters);
     if (whole)
         result->root = query->root;
     *stray = finding.outcome == QV_OUTCOME_FALSIFIED &&
@@ -311,16 +314,35 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
     return finding;
 }
 
+/* The same for a pattern, of which the box only bounds the inputs that change. */
+static struct qv_finding search_region(struct qv_decider *decider, const struct part *part,
+                                       struct qv_box box, double deadline, struct qv_desk *desk,
+                                       bool *stray)
+{
+    if (!decider->plan->pattern)
+        return search(decider, part, box, deadline, desk, stray);
+    struct qv_survey survey = {.decider = decider,
+                                 .profile = part->profile,
+                                 .front = part->front,
+                                 .desk = desk,
+                                 .threads = decider->threads ? decider->threads : &desk->threads,
+                                 .deadline = deadline,
+                                 .random = random_for(decider)};
+    struct qv_finding finding = qv_survey_run(&survey, box);
+    *stray = survey.stray;
+    return finding;
+}
+
 static struct qv_finding decide_part(struct qv_decider *decider, size_t number, double deadline,
                                      struct qv_desk *desk)
 {
     struct part part = part_at(decider, number);
     bool stray;
     struct qv_finding finding =
-        search(decider, &part, part.question->region, deadline, desk, &stray);
+        search_region(decider, &part, part.question->region, deadline, desk, &stray);
     if (stray) {
         double lower = finding.margin.lower;
-        finding = search(decider, &part, part.question->witness, deadline, desk, &stray);
+        finding = search_region(decider, &part, part.question->witness, deadline, desk, &stray);
         finding.margin.lower = qv_min(lower, finding.margin.lower);
         if (finding.outcome == QV_OUTCOME_VERIFIED || stray) {
             finding.outcome = QV_OUTCOME_UNKNOWN;

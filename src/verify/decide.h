@@ -12,6 +12,11 @@ struct qv_finding {
     char reason[QV_REASON_BYTES];
 };
 
+/* Says why the engines' turns left a query unknown. */
+void qv_finding_explain(struct qv_finding *finding, const struct qv_turns *turns);
+
+void qv_counters_add(struct qv_counters *sum, const struct qv_counters *more);
+
 /* The room that one query at a time needs. */
 struct qv_decider {
     struct qv_arena arena;

@@ -27,6 +27,12 @@ void qv_front_release(struct qv_front *front);
  * box to the ends of its image. */
 void qv_front_map(const struct qv_front *front, const double *input, double *steps);
 
+/* The same for one value. */
+static inline double qv_front_step(const struct qv_front *front, size_t i, double value)
+{
+    return front->offset + (double)qv_table_find(qv_node_table(front->stairs, i), value);
+}
+
 /* Finds an input in `box` that maps to `steps`, or as near as the box allows. It keeps the values
  * of `sample` that will do, and otherwise stays clear of the edges of a step. */
 void qv_front_lift(const struct qv_front *front, const double *steps, struct qv_box box,

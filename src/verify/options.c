@@ -225,8 +225,8 @@ bool qv_options_carry(struct qv_options *options, const char *name, const char *
     if (!qv_option_find(name, &row, error))
         return false;
     /* A model from a stranger must not name files, or lower the bar for its own proof. */
-    bool question =
-        row.group & (QV_GROUP_SAMPLES | QV_GROUP_QUESTION) && row.kind != QV_OPTION_FILE;
+    bool question = row.group & (QV_GROUP_SAMPLES | QV_GROUP_QUESTION | QV_GROUP_PATTERN) &&
+                    row.kind != QV_OPTION_FILE;
     if (!question && strcmp(name, "timeout") != 0)
         return qv_fail(error, "a model cannot carry --%s; give it on the command line", name);
     struct qv_option *option = slot(options, &row);

@@ -18,6 +18,14 @@ static bool displaced(const struct qv_options *user, const char *name, bool othe
     for (size_t k = 0; user->vnnlib.given && k < QV_COUNT(of_samples); k++)
         if (strcmp(name, of_samples[k]) == 0)
             return true;
+    static const char *const of_region[] = {"eps", "patch", "pixels", "brightness"};
+    bool other_region =
+        user->vnnlib.given || user->patch.given || user->pixels.given || user->brightness.given;
+    for (size_t k = 0; other_region && k < QV_COUNT(of_region); k++)
+        if (strcmp(name, of_region[k]) == 0)
+            return true;
+    if (user->eps.given && strcmp(name, "brightness") == 0)
+        return true;
     return other_samples && strcmp(name, "select") == 0;
 }
 
@@ -28,7 +36,8 @@ static bool take_carried_options(struct qv_plan *plan, const struct qv_options *
     const char *eps = NULL;
     for (size_t k = 0; k < model->option_count; k++) {
         const struct qv_carried_option *option = &model->options[k];
-        eps = strcmp(option->name, "eps") == 0 ? option->value : eps;
+        if (strcmp(option->name, "eps") == 0 || strcmp(option->name, "brightness") == 0)
+            eps = option->value;
         if (!displaced(user, option->name, held || user->inputs.given) &&
             !qv_options_carry(plan->options, option->name, option->value, error))
             return qv_fail_in(error, "%s", plan->source->path);

@@ -2,6 +2,7 @@
 #include "verify/plan_steps.h"
 
 #include "read/assertion.h"
+#include "verify/pattern.h"
 
 static bool read_labels(struct qv_plan *plan, const struct qv_array *beside, struct qv_error *error)
 {
@@ -74,7 +75,8 @@ static bool round_witness(struct qv_plan *plan, struct qv_box *box)
 
 static bool read_vnnlib(struct qv_plan *plan, struct qv_error *error)
 {
-    static const char *const others[] = {"inputs", "labels", "select", "eps", "assert"};
+    static const char *const others[] = {"inputs", "labels", "select",     "eps", "assert",
+                                         "patch",  "pixels", "brightness", "grid"};
     static const char *const of_samples[] = {"scale", "mean", "std", "layout"};
     if (!refuse_given(plan, others, QV_COUNT(others),
                       "cannot go with --vnnlib, whose file holds the whole question", error) ||
@@ -173,10 +175,11 @@ static bool choose_largest_radius(struct qv_plan *plan, struct qv_sample *sample
                                   struct qv_error *error)
 {
     struct qv_units *units = &plan->units;
-    const struct qv_option *eps = &plan->options->eps;
+    const struct qv_option *eps = qv_units_radius_option(plan->options);
     if (eps->given && !eps->carried)
         return units->radius_count == 1 ||
-               qv_fail(error, "--eps: give one value, the largest radius to try");
+               qv_fail(error, "--%s: give one value, the largest radius to try",
+                       eps == &plan->options->eps ? "eps" : "brightness");
     enum qv_unit unit = qv_units_of(eps->text, &units->port);
     struct qv_radius largest = {natural_width(plan, unit, sample), unit};
     units->radius_count = 1;
@@ -213,7 +216,7 @@ bool qv_plan_ask(struct qv_plan *plan, const struct qv_held_samples *held, struc
         return plan->purpose == QV_PURPOSE_VERIFY
                    ? read_vnnlib(plan, error)
                    : qv_fail(error, "--vnnlib is a property to verify, and gives no samples");
-    return read_samples(plan, held, error) && read_property(plan, error) &&
-           check_samples(plan, sample, error) &&
+    return read_samples(plan, held, error) && qv_pattern_read(plan, error) &&
+           read_property(plan, error) && check_samples(plan, sample, error) &&
            (plan->purpose != QV_PURPOSE_RADIUS || choose_largest_radius(plan, sample, error));
 }

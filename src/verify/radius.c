@@ -27,14 +27,6 @@ struct hunt {
     bool timed_out;        /* in this round */
 };
 
-static bool whole_radii(const struct qv_units *units, enum qv_unit unit)
-{
-    for (size_t i = 0; unit == QV_UNIT_REAL && i < units->size; i++)
-        if (!units->whole || units->quantised || units->std[i] != 1)
-            return false;
-    return true;
-}
-
 /* A radius worth trying strictly between two, or NaN. */
 static double between(const struct hunt *hunt, double lower, double upper)
 {
@@ -150,7 +142,7 @@ void qv_radius_search(struct qv_decider *decider, double deadline, struct qv_des
     struct hunt hunt = {.decider = decider,
                         .desk = desk,
                         .largest = decider->radius,
-                        .whole = whole_radii(&decider->plan->units, decider->radius.unit),
+                        .whole = qv_units_whole_radii(&decider->plan->units, decider->radius.unit),
                         .deadline = deadline,
                         .slice = (deadline - qv_now()) * FIRST_SLICE,
                         .proved = -1,

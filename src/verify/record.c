@@ -3,6 +3,7 @@
 #include "qverify.h"
 #include "verify/aim.h"
 #include "verify/identity.h"
+#include "verify/pattern.h"
 #include "verify/rivalry.h"
 #include "verify/text.h"
 
@@ -122,6 +123,28 @@ static json_t *range_of(const struct qv_units *units)
                      "real", qv_record_range(qv_units_range_in(units, QV_UNIT_REAL)));
 }
 
+static json_t *region_of(const struct qv_plan *plan)
+{
+    const struct qv_pattern *pattern = plan->pattern;
+    if (!pattern || pattern->kind == QV_PATTERN_BRIGHTNESS)
+        return json_pack("{ss}", "kind",
+                         pattern                   ? pattern->name
+                         : plan->vnnlib.part_count ? "vnnlib"
+                                                   : "box");
+    const struct qv_grid *grid = &pattern->grid;
+    return json_pack("{sssIsbsIsIsIss}", "kind", pattern->name, "size", (json_int_t)pattern->size,
+                     "free", pattern->freely, "height", (json_int_t)grid->height, "width",
+                     (json_int_t)grid->width, "channels", (json_int_t)grid->channels, "layout",
+                     grid->planar ? "chw" : "hwc");
+}
+
+static json_t *estimate_of(const struct qv_plan *plan, const struct qv_estimate *estimate)
+{
+    return json_pack("{sIsIsfsf}", "draws", (json_int_t)estimate->draws, "doubtful",
+                     (json_int_t)estimate->doubtful, "share_at_most", estimate->share, "confidence",
+                     plan->confidence);
+}
+
 static json_t *accuracy_of(const struct qv_plan *plan, const struct qv_accuracy *accuracy)
 {
     if (!accuracy->count)
@@ -155,6 +178,7 @@ json_t *qv_record_run(const struct qv_plan *plan, const char *command,
                               : plan->subject.profiles[0].unrolled  ? "unrolled"
                                                                     : "file"));
     record = with(record, "accuracy", accuracy_of(plan, accuracy));
+    record = with(record, "region", region_of(plan));
     record = with(record, "radii", radii_of(&plan->units));
     record = with(record, "range", range_of(&plan->units));
     record = with(record, "queries", json_integer((json_int_t)qv_plan_shard_size(plan)));
@@ -251,6 +275,8 @@ json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *resu
     record = with(record, "verdict", json_string(qv_outcome_name(result->outcome)));
     if (unknown)
         record = with(record, "reason", qv_record_text(result->reason));
+    if (result->estimate.draws)
+        record = with(record, "estimate", estimate_of(plan, &result->estimate));
     record = with(record, "trust", qv_record_text(unknown ? NULL : qv_trust_name(result->trust)));
     record = with(record, "engine", qv_record_text(result->engine));
     record = with(record, "runtime", qv_record_text(result->runtime));

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Keeps a quotient such as (3/255) / (1/255) from falling just short of a whole number. */
+#define SLACK (1 + 0x1p-48)
+
 bool qv_sample_init(struct qv_sample *sample, size_t size, struct qv_arena *arena)
 {
     *sample = (struct qv_sample){QV_NEW(arena, double, size), QV_NEW(arena, double, size)};
@@ -42,6 +45,19 @@ static struct qv_range bracket_sum(enum qv_type type, double a, double b)
 double qv_region_reach(const struct qv_units *units, struct qv_radius radius, size_t i)
 {
     return radius.unit == QV_UNIT_LSB ? radius.value * units->step : radius.value / units->std[i];
+}
+
+double qv_region_shift(const struct qv_units *units, const struct qv_sample *sample,
+                       struct qv_radius offset, size_t i)
+{
+    double value;
+    if (units->quantised && offset.unit == QV_UNIT_LSB)
+        value = sample->input[i] + offset.value;
+    else if (units->whole && !units->quantised)
+        value = sample->input[i] + trunc(qv_region_reach(units, offset, i) * SLACK);
+    else
+        value = qv_units_input(units, sample->normal[i] + qv_region_reach(units, offset, i));
+    return qv_clamp(value, units->lower[i], units->upper[i]);
 }
 
 static void around_floats(struct qv_region *region, const struct qv_units *units,
@@ -84,8 +100,6 @@ static void around_quantised(struct qv_region *region, const struct qv_units *un
 QV_VECTORISED static void around_whole(struct qv_region *region, const struct qv_units *units,
                                        const struct qv_sample *sample, struct qv_radius radius)
 {
-    /* Keeps a quotient such as (3/255) / (1/255) from falling just short of a whole number. */
-    const double slack = 1 + 0x1p-48;
     bool steps = radius.unit == QV_UNIT_LSB;
     double length = steps && !units->quantised ? radius.value * units->step : radius.value;
     const double *std = units->std;
@@ -96,7 +110,7 @@ QV_VECTORISED static void around_whole(struct qv_region *region, const struct qv
     double *upper = region->upper;
 #pragma omp simd
     for (size_t i = 0; i < units->size; i++) {
-        double reach = floor((steps ? length : length / std[i]) * slack);
+        double reach = floor((steps ? length : length / std[i]) * SLACK);
         lower[i] = qv_max(input[i] - reach, least[i]);
         upper[i] = qv_min(input[i] + reach, most[i]);
     }

@@ -27,6 +27,11 @@ void qv_region_around(struct qv_region *region, const struct qv_units *units,
 /* The radius at element i, in normal units. */
 double qv_region_reach(const struct qv_units *units, struct qv_radius radius, size_t i);
 
+/* Input i with an offset of either sign added to the sample, within the range in force. It never
+ * falls as the offset rises. */
+double qv_region_shift(const struct qv_units *units, const struct qv_sample *sample,
+                       struct qv_radius offset, size_t i);
+
 /* The nearest value of a float type that is not above, or not below, a number. */
 double qv_float_floor(enum qv_type type, double value);
 double qv_float_ceiling(enum qv_type type, double value);

@@ -35,6 +35,14 @@ enum qv_unit qv_units_of(const char *eps, const struct qv_port *port)
     return resolve(unit, port);
 }
 
+bool qv_units_whole_radii(const struct qv_units *units, enum qv_unit unit)
+{
+    for (size_t i = 0; unit == QV_UNIT_REAL && i < units->size; i++)
+        if (!units->whole || units->quantised || units->std[i] != 1)
+            return false;
+    return true;
+}
+
 double qv_units_input(const struct qv_units *units, double normal)
 {
     struct qv_range type = qv_type_range(units->port.type);
@@ -259,8 +267,9 @@ bool qv_units_init(struct qv_units *units, const struct qv_graph *graph, bool de
     find_quantiser(units, graph->runtime);
     if (!read_normalisation(units, options, error))
         return false;
-    if (options->eps.text && !read_radii(units, options->eps.text, arena, error))
-        return qv_fail_in(error, "--eps");
+    const struct qv_option *radii = qv_units_radius_option(options);
+    if (radii->text && !read_radii(units, radii->text, arena, error))
+        return qv_fail_in(error, "--%s", radii == &options->eps ? "eps" : "brightness");
     if (options->range.text && !narrow_to_option(units, options->range.text, error))
         return qv_fail_in(error, "--range");
     return true;

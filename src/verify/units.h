@@ -52,6 +52,15 @@ bool qv_units_init(struct qv_units *units, const struct qv_graph *graph, bool de
 /* The unit of the first radius in a text, which may be NULL. */
 enum qv_unit qv_units_of(const char *eps, const struct qv_port *port);
 
+/* The option that gives the radii: --brightness if it is there, and else --eps. */
+static inline const struct qv_option *qv_units_radius_option(const struct qv_options *options)
+{
+    return options->brightness.text ? &options->brightness : &options->eps;
+}
+
+/* Whether only whole radii are worth telling apart. */
+bool qv_units_whole_radii(const struct qv_units *units, enum qv_unit unit);
+
 /* The nearest input value to a normal one, and back. */
 double qv_units_input(const struct qv_units *units, double normal);
 double qv_units_normal(const struct qv_units *units, double input);

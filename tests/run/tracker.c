@@ -5,6 +5,7 @@
 #include "support/graphs.h"
 
 #include <criterion/criterion.h>
+#include <stdio.h>
 
 static void check_rows(struct qv_tracker *tracker, double **values, const char *name)
 {
