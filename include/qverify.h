@@ -80,6 +80,11 @@ qverify_status qverify_compare(qverify *handle, qverify_callback *callback, void
  * that is NULL. */
 const double *qverify_result_point(const qverify_result *result, size_t rank, double *value);
 
+/* Gives a result for each layer, which is verified if its sums cannot overflow; and with the option
+ * "bit-flips", one for each flip that changes a sample's class and one for each sample. The field
+ * "type" tells them apart. The work is done in this process. */
+qverify_status qverify_audit(qverify *handle, qverify_callback *callback, void *context);
+
 qverify_verdict qverify_result_verdict(const qverify_result *result);
 
 /* A field of the result's record by name, such as "index", "eps", "margin.lower" or "proved_eps";

@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum { MOST_FREE = 53, MOST_TASK = 1 << 14, WARM_LAPS = 3, COLD_SLOWNESS = 8 };
-#define WARM_SECONDS 2e-3 /* before laps reach their speed, and before a thread is worth its start */
+#define WARM_SECONDS \
+    2e-3 /* before laps reach their speed, and before a thread is worth its start */
 
 /* A stretch of one box's points, which one row of a tracker walks. */
 struct walk {

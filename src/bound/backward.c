@@ -53,8 +53,8 @@ struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct q
     double *slopes = QV_NEW(arena, double, taps);
     if (qv_arena_failed(arena) || !backward)
         return NULL;
-    *backward =
-        (struct qv_backward){graph, ranges, lines, fronts, rows, columns, box, slopes, {0}, {0}, 0, room};
+    *backward = (struct qv_backward){graph, ranges, lines, fronts, rows, columns,
+                                     box,   slopes, {0},   {0},    0,    room};
     return backward;
 }
 

@@ -36,7 +36,8 @@ struct qv_command {
 };
 
 qv_command_function qv_command_verify, qv_command_radius, qv_command_optimize, qv_command_compare,
-    qv_command_run, qv_command_inspect, qv_command_convert, qv_command_export, qv_command_ablate;
+    qv_command_run, qv_command_inspect, qv_command_convert, qv_command_export, qv_command_ablate,
+    qv_command_audit;
 
 qv_command_function qv_command_gate, qv_command_report, qv_command_merge, qv_command_vectors;
 

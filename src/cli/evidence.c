@@ -59,6 +59,8 @@ static char *path_for(const char *folder, const struct qv_plan *plan,
         length = asprintf(&path, "%s%s%.*s.npy", folder, slash, stem, name);
     } else if (isnan(result->radius.value)) {
         length = asprintf(&path, "%s%srow%zu.npy", folder, slash, result->row);
+    } else if (isinf(result->radius.value)) {
+        length = asprintf(&path, "%s%srow%zu_free.npy", folder, slash, result->row);
     } else {
         double radius = plan->purpose == QV_PURPOSE_RADIUS ? result->broken : result->radius.value;
         struct qv_numeral numeral = qv_numeral(radius, DBL_DIG);
@@ -89,12 +91,12 @@ static bool write_others(const struct qv_invocation *call, const struct qv_plan 
            write_tensor(call, &plan->rivalry->others[0]->units, other, name, arena, error);
 }
 
-char *qv_evidence_write(const struct qv_invocation *call, const struct qv_plan *plan,
-                        const struct qv_result *result, const double *input, struct qv_error *error)
+/* Uses up the path, which may be NULL, and gives it back unless it fails. */
+static char *write_files(const struct qv_invocation *call, const struct qv_plan *plan,
+                         const struct qv_result *result, char *path, const double *input,
+                         struct qv_error *error)
 {
     struct qv_arena arena = {0};
-    input += plan->aim ? plan->aim->wanted : 0;
-    char *path = path_for(call->options->counterexamples.text, plan, result);
     char *image = path ? qv_arena_text(&arena, path, strlen(path)) : NULL;
     if (image)
         memcpy(strrchr(image, '.'), ".png", sizeof ".png");
@@ -107,4 +109,22 @@ char *qv_evidence_write(const struct qv_invocation *call, const struct qv_plan *
         return path;
     free(path);
     return NULL;
+}
+
+char *qv_evidence_write(const struct qv_invocation *call, const struct qv_plan *plan,
+                        const struct qv_result *result, const double *input, struct qv_error *error)
+{
+    char *path = path_for(call->options->counterexamples.text, plan, result);
+    return write_files(call, plan, result, path, input + (plan->aim ? plan->aim->wanted : 0),
+                       error);
+}
+
+char *qv_evidence_write_as(const struct qv_invocation *call, const struct qv_plan *plan,
+                           const char *stem, const double *input, struct qv_error *error)
+{
+    const char *folder = call->options->counterexamples.text;
+    char *path;
+    int length =
+        asprintf(&path, "%s%s%s.npy", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", stem);
+    return write_files(call, plan, &(struct qv_result){0}, length < 0 ? NULL : path, input, error);
 }

@@ -12,4 +12,8 @@ char *qv_evidence_write(const struct qv_invocation *call, const struct qv_plan *
                         const struct qv_result *result, const double *input,
                         struct qv_error *error);
 
+/* The same for an input that belongs to no query. */
+char *qv_evidence_write_as(const struct qv_invocation *call, const struct qv_plan *plan,
+                           const char *stem, const double *input, struct qv_error *error);
+
 #endif

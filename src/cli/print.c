@@ -153,21 +153,8 @@ static void print_property(FILE *stream, const struct qv_plan *plan)
 
 static void print_pattern(FILE *stream, const struct qv_pattern *pattern)
 {
-    const struct qv_grid *grid = &pattern->grid;
-    struct qv_span spans[2];
     qv_print_label(stream, "region");
-    if (pattern->kind == QV_PATTERN_BRIGHTNESS) {
-        fputs("brightness: one offset, up to eps either way, on every input\n", stream);
-        return;
-    }
-    struct qv_subset subset = qv_pattern_subset(pattern, NULL, spans);
-    if (subset.tall)
-        fprintf(stream, "patch: any one %zux%zu window", subset.tall, subset.wide);
-    else
-        fprintf(stream, "pixels: any %zu", pattern->size);
-    fprintf(stream, " of %zux%zu positions with %zu channel%s, changed %s\n", grid->height,
-            grid->width, grid->channels, grid->channels == 1 ? "" : "s",
-            pattern->freely ? "freely" : "by up to eps");
+    fprintf(stream, "%s\n", pattern->text);
 }
 
 static void print_radii(FILE *stream, const struct qv_plan *plan)

@@ -1,9 +1,13 @@
 /* The public interface, over the same plans and batches as the program's commands. */
 #include "qverify.h"
 
+#include "base/clock.h"
 #include "config.h"
 #include "run/runner.h"
 #include "verify/aim.h"
+#include "verify/audit.h"
+#include "verify/batch.h"
+#include "verify/flips.h"
 #include "verify/record.h"
 
 #include <stdlib.h>
@@ -285,6 +289,15 @@ struct delivery {
     struct qv_error *error;
 };
 
+/* Uses up the record. */
+static bool show(const struct delivery *delivery, qverify_result view)
+{
+    bool more = view.record ? delivery->callback(&view, delivery->context) == 0
+                            : qv_fail_memory(delivery->error);
+    json_decref(view.record);
+    return more;
+}
+
 static bool deliver(void *context, const struct qv_result *result, const double *counterexample)
 {
     const struct delivery *delivery = context;
@@ -297,10 +310,55 @@ static bool deliver(void *context, const struct qv_result *result, const double 
         view.values = counterexample;
         view.points = counterexample + delivery->plan->aim->wanted;
     }
-    bool more = view.record ? delivery->callback(&view, delivery->context) == 0
-                            : qv_fail_memory(delivery->error);
-    json_decref(view.record);
-    return more;
+    return show(delivery, view);
+}
+
+static bool deliver_flip(void *context, const struct qv_flips *sample, const struct qv_flip *flip)
+{
+    return show(context, (qverify_result){.outcome = QV_OUTCOME_FALSIFIED,
+                                          .record = qv_flip_record(sample, flip)});
+}
+
+static void deliver_audit(struct delivery *delivery, struct qv_audit *audit)
+{
+    const struct qv_plan *plan = delivery->plan;
+    double deadline = qv_now() + plan->options->timeout.seconds;
+    for (struct qv_audit_layer *layer = audit->layers; layer < audit->layers + audit->count;
+         layer++) {
+        qv_audit_search(audit, layer, deadline);
+        if (!show(delivery, (qverify_result){.outcome = layer->overflow.outcome,
+                                             .record = qv_audit_record(audit, layer, NULL),
+                                             .counterexample = layer->input}))
+            return;
+    }
+    for (size_t k = 0; plan->options->bit_flips.text && k < plan->row_count; k++) {
+        struct qv_flips flips;
+        if (!qv_flips_run(plan, plan->rows[k], deliver_flip, delivery, &flips, delivery->error))
+            return;
+        enum qv_outcome outcome = flips.changed                       ? QV_OUTCOME_FALSIFIED
+                                  : flips.overflowed || flips.skipped ? QV_OUTCOME_UNKNOWN
+                                                                      : QV_OUTCOME_VERIFIED;
+        if (!show(delivery,
+                  (qverify_result){.outcome = outcome, .record = qv_flips_record(&flips)}))
+            return;
+    }
+}
+
+qverify_status qverify_audit(qverify *handle, qverify_callback *callback, void *context)
+{
+    struct qv_error *error = begin(handle);
+    if (!has_model(handle))
+        return status_of(handle, false);
+    const struct qv_held_samples *held = handle->held.values.data ? &handle->held : NULL;
+    struct qv_plan *plan =
+        qv_plan_new(&handle->source, handle->options, held, QV_PURPOSE_MODEL, error);
+    struct qv_audit audit = {0};
+    if (plan && qv_audit_init(&audit, plan, error) &&
+        (!plan->options->bit_flips.text || qv_flips_check(plan, error)))
+        deliver_audit(&(struct delivery){plan, callback, context, error}, &audit);
+    qv_arena_release(&audit.arena);
+    qv_plan_free(plan);
+    return status_of(handle, error->fault == QV_FAULT_NONE);
 }
 
 static qverify_status answer(qverify *handle, enum qv_purpose purpose, qverify_callback *callback,

@@ -179,8 +179,8 @@ static void prove_point(const struct dial *dial, struct qv_box box, double offse
     replay(dial, offset);
     survey->finding.timed_out |= finding.timed_out;
     qv_survey_give_up(survey, "%s",
-                       finding.outcome == QV_OUTCOME_UNKNOWN ? finding.reason
-                                                             : "a counterexample did not replay");
+                      finding.outcome == QV_OUTCOME_UNKNOWN ? finding.reason
+                                                            : "a counterexample did not replay");
 }
 
 static void prove(struct dial *dial, double low, double high, int halvings)
@@ -229,13 +229,13 @@ void qv_brightness_search(struct qv_survey *survey)
     settings.incremental = 0;
     if (!qv_arena_failed(arena)) {
         fill(&dial, 0, dial.point);
-        dial.tracker = qv_tracker_new(survey->graph, &settings, survey->property->logits,
-                                      dial.point, SCANNED);
+        dial.tracker =
+            qv_tracker_new(survey->graph, &settings, survey->property->logits, dial.point, SCANNED);
     }
     if (!dial.tracker || !(dial.offsets = QV_NEW(arena, double, dial.tracker->rows)))
         qv_survey_give_up(survey, "out of memory");
-    else if (survey->exact && survey->graph->nodes[0].integer &&
-             (units->whole || !units->ideal) && qv_survey_allows(survey, "enumerate"))
+    else if (survey->exact && survey->graph->nodes[0].integer && (units->whole || !units->ideal) &&
+             qv_survey_allows(survey, "enumerate"))
         enumerate(&dial, reach, moves);
     else
         prove(&dial, -reach, reach, 0);

@@ -322,12 +322,12 @@ static struct qv_finding search_region(struct qv_decider *decider, const struct 
     if (!decider->plan->pattern)
         return search(decider, part, box, deadline, desk, stray);
     struct qv_survey survey = {.decider = decider,
-                                 .profile = part->profile,
-                                 .front = part->front,
-                                 .desk = desk,
-                                 .threads = decider->threads ? decider->threads : &desk->threads,
-                                 .deadline = deadline,
-                                 .random = random_for(decider)};
+                               .profile = part->profile,
+                               .front = part->front,
+                               .desk = desk,
+                               .threads = decider->threads ? decider->threads : &desk->threads,
+                               .deadline = deadline,
+                               .random = random_for(decider)};
     struct qv_finding finding = qv_survey_run(&survey, box);
     *stray = survey.stray;
     return finding;

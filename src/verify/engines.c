@@ -97,6 +97,14 @@ static bool follows_loops(const struct qv_engine *engine)
     return false;
 }
 
+bool qv_lineup_allows(const struct qv_lineup *lineup, const char *engine)
+{
+    for (size_t k = 0; k < lineup->count; k++)
+        if (strcmp(lineup->engines[k]->name, engine) == 0)
+            return true;
+    return lineup->count == 0;
+}
+
 static bool over(const struct qv_turns *turns)
 {
     return qv_query_verdict(turns->query) != QV_UNKNOWN || qv_now() >= turns->deadline;

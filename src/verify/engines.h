@@ -30,6 +30,9 @@ struct qv_lineup {
 
 bool qv_lineup_parse(const char *text, struct qv_lineup *lineup, struct qv_error *error);
 
+/* Whether it is auto, or names an engine. */
+bool qv_lineup_allows(const struct qv_lineup *lineup, const char *engine);
+
 /* A query while engines take turns on it. */
 struct qv_turns {
     struct qv_query *query;

@@ -73,11 +73,7 @@ void qv_inquiry_decide(void *context, struct qv_query *query, double deadline)
 
 bool qv_inquiry_may_use(const struct qv_inquiry *inquiry, const char *engine)
 {
-    const struct qv_lineup *lineup = &inquiry->plan->lineup;
-    for (size_t k = 0; k < lineup->count; k++)
-        if (strcmp(lineup->engines[k]->name, engine) == 0)
-            return true;
-    return lineup->count == 0;
+    return qv_lineup_allows(&inquiry->plan->lineup, engine);
 }
 
 void qv_inquiry_leave_open(struct qv_inquiry *inquiry, const char *reason)

@@ -1,6 +1,6 @@
 #include "verify/pattern.h"
 
-#include <string.h>
+#include <stdio.h>
 
 enum { LEAST_GUESSED_SIDE = 8, MOST_GUESSED_CHANNELS = 4 };
 
@@ -67,7 +67,8 @@ static bool find_grid(const struct qv_plan *plan, struct qv_grid *grid, struct q
 struct qv_range qv_pattern_span(const struct qv_graph *graph, const struct qv_units *units)
 {
     double step = units->step;
-    if (units->whole || step <= 0 || !qv_graph_feeds_next_only(graph, 0) || graph->nodes[1].kind != QV_MAP)
+    if (units->whole || step <= 0 || !qv_graph_feeds_next_only(graph, 0) ||
+        graph->nodes[1].kind != QV_MAP)
         return QV_EVERYTHING;
     const struct qv_map *map = &graph->nodes[1].map;
     struct qv_range span = {0, 0};
@@ -115,6 +116,27 @@ static bool read_positions(struct qv_plan *plan, struct qv_pattern *pattern, uin
            set_free(plan, pattern, error);
 }
 
+static void describe(struct qv_pattern *pattern)
+{
+    const struct qv_grid *grid = &pattern->grid;
+    if (pattern->kind == QV_PATTERN_BRIGHTNESS) {
+        snprintf(pattern->text, sizeof pattern->text,
+                 "brightness: one offset, up to eps either way, on every input");
+        return;
+    }
+    struct qv_span spans[2];
+    struct qv_subset subset = qv_pattern_subset(pattern, NULL, spans);
+    size_t length =
+        (size_t)(subset.tall ? snprintf(pattern->text, sizeof pattern->text,
+                                        "patch: any one %zux%zu window", subset.tall, subset.wide)
+                             : snprintf(pattern->text, sizeof pattern->text, "pixels: any %zu",
+                                        pattern->size));
+    snprintf(pattern->text + length, sizeof pattern->text - length,
+             " of %zux%zu positions with %zu channel%s, changed %s", grid->height, grid->width,
+             grid->channels, grid->channels == 1 ? "" : "s",
+             pattern->freely ? "freely" : "by up to eps");
+}
+
 bool qv_pattern_read(struct qv_plan *plan, struct qv_error *error)
 {
     static const char *const names[] = {"patch", "pixels", "brightness"};
@@ -147,6 +169,7 @@ bool qv_pattern_read(struct qv_plan *plan, struct qv_error *error)
         return qv_fail(error, "--brightness is its own radius, so it cannot go with --eps");
     if (positions && !read_positions(plan, &pattern, kinds[pattern.kind]->whole, error))
         return false;
+    describe(&pattern);
     plan->pattern = qv_arena_copy(&plan->arena, &pattern, 1, sizeof pattern);
     return plan->pattern || qv_fail_memory(error);
 }

@@ -10,6 +10,7 @@ enum qv_pattern_kind { QV_PATTERN_PATCH, QV_PATTERN_PIXELS, QV_PATTERN_BRIGHTNES
 struct qv_pattern {
     enum qv_pattern_kind kind;
     const char *name; /* of its option */
+    char text[160];   /* what it is, for people */
 
     /* Of a patch or pixels. Without --eps they change `freely`, and the one radius is infinite. */
     size_t size;

@@ -57,7 +57,8 @@ static bool prepare(struct qv_plan *plan, const struct qv_options *user,
     if (plan->purpose <= QV_PURPOSE_RUN && plan->subject.count > 1)
         return qv_fail(error, "the runtimes differ on this model, so --runtime must name one");
     return (plan->purpose == QV_PURPOSE_NETWORK || qv_plan_ask(plan, held, &sample, error)) &&
-           read_shard(plan, error) && qv_estimate_read(plan, error) && qv_plan_deploy(plan, &sample, error) &&
+           read_shard(plan, error) && qv_estimate_read(plan, error) &&
+           qv_plan_deploy(plan, &sample, error) &&
            (plan->purpose != QV_PURPOSE_OPTIMIZE || qv_aim_read(plan, error)) &&
            (plan->purpose != QV_PURPOSE_COMPARE || qv_rivalry_read(plan, error));
 }

@@ -126,16 +126,18 @@ static json_t *range_of(const struct qv_units *units)
 static json_t *region_of(const struct qv_plan *plan)
 {
     const struct qv_pattern *pattern = plan->pattern;
-    if (!pattern || pattern->kind == QV_PATTERN_BRIGHTNESS)
-        return json_pack("{ss}", "kind",
-                         pattern                   ? pattern->name
-                         : plan->vnnlib.part_count ? "vnnlib"
-                                                   : "box");
+    if (!pattern)
+        return json_pack("{ss}", "kind", plan->vnnlib.part_count ? "vnnlib" : "box");
     const struct qv_grid *grid = &pattern->grid;
-    return json_pack("{sssIsbsIsIsIss}", "kind", pattern->name, "size", (json_int_t)pattern->size,
-                     "free", pattern->freely, "height", (json_int_t)grid->height, "width",
-                     (json_int_t)grid->width, "channels", (json_int_t)grid->channels, "layout",
-                     grid->planar ? "chw" : "hwc");
+    json_t *region = json_pack("{ssss}", "kind", pattern->name, "text", pattern->text);
+    if (pattern->kind == QV_PATTERN_BRIGHTNESS)
+        return region;
+    region = with(region, "size", json_integer((json_int_t)pattern->size));
+    region = with(region, "free", json_boolean(pattern->freely));
+    return with(region, "grid",
+                json_pack("{sIsIsIss}", "height", (json_int_t)grid->height, "width",
+                          (json_int_t)grid->width, "channels", (json_int_t)grid->channels, "layout",
+                          grid->planar ? "chw" : "hwc"));
 }
 
 static json_t *estimate_of(const struct qv_plan *plan, const struct qv_estimate *estimate)

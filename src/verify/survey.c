@@ -8,15 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-bool qv_survey_allows(const struct qv_survey *survey, const char *engine)
-{
-    const struct qv_lineup *lineup = &survey->plan->lineup;
-    for (size_t k = 0; k < lineup->count; k++)
-        if (strcmp(lineup->engines[k]->name, engine) == 0)
-            return true;
-    return !lineup->count;
-}
-
 void qv_survey_give_up(struct qv_survey *survey, const char *format, ...)
 {
     if (survey->finding.outcome != QV_OUTCOME_VERIFIED)
@@ -76,7 +67,7 @@ static struct qv_query *open_box(struct qv_survey *survey, struct qv_box box)
 }
 
 bool qv_survey_bound(struct qv_survey *survey, struct qv_box box, const struct qv_subset *subset,
-                      double deadline, double *lower)
+                     double deadline, double *lower)
 {
     struct qv_query *query = open_box(survey, box);
     *lower = -INFINITY;
@@ -97,7 +88,7 @@ bool qv_survey_bound(struct qv_survey *survey, struct qv_box box, const struct q
 }
 
 struct qv_finding qv_survey_solve(struct qv_survey *survey, struct qv_box box, double deadline,
-                                   double *found)
+                                  double *found)
 {
     struct qv_result *result = &survey->desk->result;
     struct qv_finding finding = {QV_OUTCOME_UNKNOWN, QV_EVERYTHING, false, "out of memory"};
@@ -152,11 +143,11 @@ struct qv_finding qv_survey_run(struct qv_survey *survey, struct qv_box box)
     struct qv_finding *finding = &survey->finding;
     survey->plan = survey->decider->plan;
     survey->property = &survey->decider->around.property;
-    survey->graph = survey->front     ? survey->front->graph
-                     : profile->hoisted ? profile->hoisted
-                                        : profile->graph;
-    survey->exact = survey->graph->integer && (survey->property->logits ||
-                                                 survey->graph->head.softmax != QV_SOFTMAX_FLOAT);
+    survey->graph = survey->front      ? survey->front->graph
+                    : profile->hoisted ? profile->hoisted
+                                       : profile->graph;
+    survey->exact = survey->graph->integer &&
+                    (survey->property->logits || survey->graph->head.softmax != QV_SOFTMAX_FLOAT);
     *finding = (struct qv_finding){.outcome = QV_OUTCOME_VERIFIED, .margin = {INFINITY, INFINITY}};
     if (is_misclassified(survey))
         *finding = (struct qv_finding){.outcome = QV_OUTCOME_MISCLASSIFIED,

@@ -35,7 +35,10 @@ void qv_union_search(struct qv_survey *survey, struct qv_box box);
 void qv_brightness_search(struct qv_survey *survey);
 
 /* Whether an engine may run: under auto, or by name. */
-bool qv_survey_allows(const struct qv_survey *survey, const char *engine);
+static inline bool qv_survey_allows(const struct qv_survey *survey, const char *engine)
+{
+    return qv_lineup_allows(&survey->plan->lineup, engine);
+}
 
 /* Leaves the query unknown, unless a counterexample is found. The first reason is kept. */
 void qv_survey_give_up(struct qv_survey *survey, const char *format, ...) QV_PRINTF(2);
@@ -49,12 +52,12 @@ bool qv_survey_replay(struct qv_survey *survey, const double *input);
 /* Tries to prove a box of the engines' inputs, or a subset of it if that is not NULL, by bounds
  * alone. It may hold inputs that are not in the region. `lower` receives a bound on its margin. */
 bool qv_survey_bound(struct qv_survey *survey, struct qv_box box, const struct qv_subset *subset,
-                      double deadline, double *lower);
+                     double deadline, double *lower);
 
 /* Runs the engines on a box that lies within the region, and leaves a counterexample of theirs in
  * `found`. The caller accounts for the finding. */
 struct qv_finding qv_survey_solve(struct qv_survey *survey, struct qv_box box, double deadline,
-                                   double *found);
+                                  double *found);
 
 /* Accounts for a part of the region that is verified. */
 void qv_survey_settle(struct qv_survey *survey, double lower);

@@ -127,8 +127,8 @@ static bool sweep_part(struct cover *cover)
     struct qv_sweep *sweep = &cover->sweep;
     survey->desk->result.engine = "enumerate";
     cover->started = false;
-    enum qv_sweep_end end = qv_sweep_run(
-        sweep, (struct qv_boxes){next_box, cover, points_of(cover)}, survey->deadline);
+    enum qv_sweep_end end =
+        qv_sweep_run(sweep, (struct qv_boxes){next_box, cover, points_of(cover)}, survey->deadline);
     if (end == QV_SWEEP_NO_MEMORY) {
         qv_survey_give_up(survey, "out of memory");
         return true;
@@ -157,7 +157,7 @@ static bool bound_part(struct cover *cover, double saved, double *lower)
     double start = qv_now();
     double most = qv_min(qv_min(cover->credit, saved), (survey->deadline - start) / 4);
     bool proved = qv_survey_bound(survey, box_of(cover, &cover->part, NULL), &cover->part,
-                                   start + most, lower);
+                                  start + most, lower);
     double seconds = qv_now() - start;
     cover->bound_seconds = (3 * cover->bound_seconds + seconds) / 4;
     cover->credit += (proved ? saved : 0) - seconds;
@@ -171,7 +171,7 @@ static bool solve_box(struct cover *cover, const uint32_t *choice, double second
 {
     struct qv_survey *survey = cover->survey;
     struct qv_finding finding = qv_survey_solve(survey, box_of(cover, &cover->whole, choice),
-                                                 qv_now() + seconds, cover->found);
+                                                qv_now() + seconds, cover->found);
     if (finding.outcome == QV_OUTCOME_VERIFIED) {
         qv_survey_settle(survey, finding.margin.lower);
     } else if (finding.outcome == QV_OUTCOME_FALSIFIED) {
@@ -310,8 +310,7 @@ static void plan_costs(struct cover *cover)
         sweeps ? qv_tracker_seconds(graph) / (ripples ? RIPPLE_SPEED_UP : 1) : INFINITY;
     cover->bound_seconds = 2e-5 + 5e-9 * graph->products + 2e-7 * (double)graph->elements;
     double seconds = seconds_to_sweep(cover);
-    cover->credit =
-        seconds < (survey->deadline - qv_now()) / 2 ? BOUND_CREDIT * seconds : INFINITY;
+    cover->credit = seconds < (survey->deadline - qv_now()) / 2 ? BOUND_CREDIT * seconds : INFINITY;
     cover->boxes_left = qv_subset_boxes(&cover->whole);
     cover->climb_effort = CLIMB_TRIES * (double)cover->size;
     cover->next_climb = qv_survey_allows(survey, "attack") ? 0 : INFINITY;
@@ -333,8 +332,7 @@ static bool prepare(struct cover *cover, struct qv_box box, struct qv_span spans
     const struct qv_plan *plan = survey->plan;
     struct qv_arena *arena = &survey->arena;
     const double *centre = behind_front(survey, survey->decider->sample.input);
-    cover->hull =
-        (struct qv_box){behind_front(survey, box.lower), behind_front(survey, box.upper)};
+    cover->hull = (struct qv_box){behind_front(survey, box.lower), behind_front(survey, box.upper)};
     cover->part = cover->whole = qv_pattern_subset(plan->pattern, centre, spans);
     size_t picks = qv_subset_picks(&cover->whole);
     cover->part.spans = QV_NEW(arena, struct qv_span, picks);

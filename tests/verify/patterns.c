@@ -32,9 +32,7 @@ static struct qv_model write_model(enum form form, struct qv_random *random)
     const char *kind = form == FLOATS ? "real" : "integer";
     fprintf(file, "qnn 1\ninput x uint8 shape 3 4 2 layout hwc range 0 %d\nsum a %s %zu ", TOP,
             kind, hidden);
-    fputs(form == CONVOLUTION ? "conv x image 3 4 2 kernel 3 3 pad 1 1\n"
-                              : "dense x\n",
-          file);
+    fputs(form == CONVOLUTION ? "conv x image 3 4 2 kernel 3 3 pad 1 1\n" : "dense x\n", file);
     put_weights(file, random, form == CONVOLUTION ? 2 : hidden, form == CONVOLUTION ? 18 : SIZE);
     fputs(form == FLOATS ? "map h a relu\n" : "map h a rescale-double factor 0.4 clamp 0 15\n",
           file);

@@ -83,6 +83,11 @@ static void write_region(FILE *stream, const struct qv_past_run *run)
 {
     const json_t *radii = json_object_get(run->header, "radii");
     json_t *range = json_object_get(json_object_get(run->header, "range"), "real");
+    const json_t *region = json_object_get(run->header, "region");
+    if (json_is_string(json_object_get(region, "text")))
+        qv_markup(stream, "<dt>Region<dd>%s\n", qv_field_text(region, "text"));
+    if (json_is_true(json_object_get(region, "free")))
+        radii = NULL;
     fputs(json_array_size(radii) ? "<dt>Radii<dd>" : "", stream);
     for (size_t k = 0; k < json_array_size(radii); k++) {
         const json_t *radius = json_array_get(radii, k);
