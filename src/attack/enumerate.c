@@ -1,7 +1,7 @@
 #include "attack/enumerate.h"
 
 #include "attack/narrow.h"
-#include "attack/sweep.h"
+#include "attack/tour.h"
 #include "base/clock.h"
 #include "run/tracker.h"
 
@@ -38,15 +38,15 @@ double qv_enumerate_size(const struct qv_query *query)
     return size;
 }
 
-static void explain(const struct enumeration *enumeration, enum qv_sweep_end end)
+static void explain(const struct enumeration *enumeration, enum qv_tour_end end)
 {
     struct qv_query *query = enumeration->query;
-    if (end == QV_SWEEP_NO_MEMORY)
+    if (end == QV_TOUR_NO_MEMORY)
         qv_query_give_up(query, "out of memory");
-    else if (end == QV_SWEEP_HOPELESS && isfinite(enumeration->size))
+    else if (end == QV_TOUR_HOPELESS && isfinite(enumeration->size))
         qv_query_give_up(query, "%.3g inputs are too many to enumerate in the time",
                          enumeration->size);
-    else if (end == QV_SWEEP_HOPELESS)
+    else if (end == QV_TOUR_HOPELESS)
         qv_query_give_up(query, "the region has too many inputs to enumerate");
 }
 
@@ -76,11 +76,10 @@ static bool enclose_all(struct enumeration *enumeration)
     struct qv_query *query = enumeration->query;
     const struct qv_graph *graph = query->graph;
     struct qv_ranges ranges;
-    enum qv_sweep_end end = qv_ranges_init(&ranges, graph, &enumeration->arena)
-                                ? QV_SWEEP_FINISHED
-                                : QV_SWEEP_NO_MEMORY;
+    enum qv_tour_end end =
+        qv_ranges_init(&ranges, graph, &enumeration->arena) ? QV_TOUR_FINISHED : QV_TOUR_NO_MEMORY;
     struct qv_pace pace = qv_pace_start();
-    for (uint64_t left = (uint64_t)enumeration->size; end == QV_SWEEP_FINISHED && left-- > 0;) {
+    for (uint64_t left = (uint64_t)enumeration->size; end == QV_TOUR_FINISHED && left-- > 0;) {
         for (uint64_t k = 0, rank = left; k < enumeration->count; k++) {
             size_t i = enumeration->free[k];
             uint64_t places = (uint64_t)qv_choices_count(&enumeration->choices, i);
@@ -97,7 +96,7 @@ static bool enclose_all(struct enumeration *enumeration)
         end = left ? qv_pace_lap(&pace, 1, (double)left, query->deadline) : end;
     }
     explain(enumeration, end);
-    return end == QV_SWEEP_FINISHED;
+    return end == QV_TOUR_FINISHED;
 }
 
 static void conclude(struct enumeration *enumeration, struct qv_judgement worst)
@@ -115,33 +114,33 @@ static void conclude(struct enumeration *enumeration, struct qv_judgement worst)
         qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
 }
 
-static void sweep_box(struct enumeration *enumeration, struct qv_choices choices)
+static void tour_box(struct enumeration *enumeration, struct qv_choices choices)
 {
     struct qv_query *query = enumeration->query;
     double seconds = enumeration->size * qv_tracker_seconds(choices.graph);
     if (seconds > UTMOST_SPEED_UP * (query->deadline - qv_now()) * qv_query_threads(query)) {
-        explain(enumeration, QV_SWEEP_HOPELESS);
+        explain(enumeration, QV_TOUR_HOPELESS);
         return;
     }
     /* In ideal arithmetic, an input that seems to break the property may not. */
     bool doubtful = !query->graph->integer && !qv_graph_float32(query->graph);
-    struct qv_sweep sweep = {.choices = choices,
-                             .property = &query->property,
-                             .centre = choices.box.lower,
-                             .settings = &query->settings,
-                             .threads = query->live_threads ? query->live_threads : &query->threads,
-                             .thorough = doubtful || seconds <= BRIEF_SECONDS};
-    enum qv_sweep_end end = qv_sweep_run(
-        &sweep, (struct qv_boxes){only_box, enumeration, enumeration->size}, query->deadline);
-    query->counters.evaluations += sweep.evaluations;
-    if (sweep.overflowing)
-        offer(enumeration, sweep.overflowing);
-    if (sweep.worst.margin < INFINITY)
-        offer(enumeration, sweep.worst_input);
+    struct qv_tour tour = {.choices = choices,
+                           .property = &query->property,
+                           .centre = choices.box.lower,
+                           .settings = &query->settings,
+                           .threads = query->live_threads ? query->live_threads : &query->threads,
+                           .thorough = doubtful || seconds <= BRIEF_SECONDS};
+    enum qv_tour_end end = qv_tour_run(
+        &tour, (struct qv_boxes){only_box, enumeration, enumeration->size}, query->deadline);
+    query->counters.evaluations += tour.evaluations;
+    if (tour.overflowing)
+        offer(enumeration, tour.overflowing);
+    if (tour.worst.margin < INFINITY)
+        offer(enumeration, tour.worst_input);
     explain(enumeration, end);
-    if (end == QV_SWEEP_FINISHED && !sweep.overflowing)
-        conclude(enumeration, sweep.worst);
-    qv_sweep_release(&sweep);
+    if (end == QV_TOUR_FINISHED && !tour.overflowing)
+        conclude(enumeration, tour.worst);
+    qv_tour_release(&tour);
 }
 
 static void enumerate(struct enumeration *enumeration)
@@ -162,12 +161,12 @@ static void enumerate(struct enumeration *enumeration)
     enumeration->point =
         qv_arena_copy(&enumeration->arena, box.lower, query->graph->nodes[0].size, sizeof(double));
     if (!enumeration->point)
-        explain(enumeration, QV_SWEEP_NO_MEMORY);
+        explain(enumeration, QV_TOUR_NO_MEMORY);
     else if (enumeration->narrow)
-        sweep_box(enumeration, qv_choices_of(enumeration->narrow, &query->property,
-                                             (struct qv_box){lower, upper}));
+        tour_box(enumeration, qv_choices_of(enumeration->narrow, &query->property,
+                                            (struct qv_box){lower, upper}));
     else
-        sweep_box(enumeration, enumeration->choices);
+        tour_box(enumeration, enumeration->choices);
 }
 
 void qv_enumerate_run(struct qv_query *query)
@@ -179,6 +178,6 @@ void qv_enumerate_run(struct qv_query *query)
     if (enumeration.size <= QV_MOST_POINTS)
         enumerate(&enumeration);
     else
-        explain(&enumeration, QV_SWEEP_HOPELESS);
+        explain(&enumeration, QV_TOUR_HOPELESS);
     qv_arena_release(&enumeration.arena);
 }

@@ -4,7 +4,7 @@
 #include "verify/survey.h"
 
 #include "attack/climb.h"
-#include "attack/sweep.h"
+#include "attack/tour.h"
 #include "base/clock.h"
 #include "run/tracker.h"
 
@@ -25,7 +25,7 @@ struct cover {
     size_t size;
     struct qv_box hull; /* of the engines' inputs */
     struct qv_subset whole, part;
-    struct qv_sweep sweep;
+    struct qv_tour tour;
     struct qv_climb climb;
 
     double choices;                      /* of one position, on average */
@@ -103,7 +103,7 @@ static double points_of(const struct cover *cover)
            pow(cover->choices, (double)qv_subset_freed(&cover->part));
 }
 
-static double seconds_to_sweep(const struct cover *cover)
+static double seconds_to_tour(const struct cover *cover)
 {
     unsigned threads = __atomic_load_n(cover->survey->threads, __ATOMIC_RELAXED);
     return points_of(cover) * cover->point_seconds / qv_max(threads, 1);
@@ -121,33 +121,33 @@ static size_t next_box(void *context, uint32_t *inputs)
 }
 
 /* False if the part is still to be dealt with. */
-static bool sweep_part(struct cover *cover)
+static bool tour_part(struct cover *cover)
 {
     struct qv_survey *survey = cover->survey;
-    struct qv_sweep *sweep = &cover->sweep;
+    struct qv_tour *tour = &cover->tour;
     survey->desk->result.engine = "enumerate";
     cover->started = false;
-    enum qv_sweep_end end =
-        qv_sweep_run(sweep, (struct qv_boxes){next_box, cover, points_of(cover)}, survey->deadline);
-    if (end == QV_SWEEP_NO_MEMORY) {
+    enum qv_tour_end end =
+        qv_tour_run(tour, (struct qv_boxes){next_box, cover, points_of(cover)}, survey->deadline);
+    if (end == QV_TOUR_NO_MEMORY) {
         qv_survey_give_up(survey, "out of memory");
         return true;
     }
-    note_margin(cover, sweep->worst.margin);
-    if (sweep->worst.broken) {
-        recover(cover, sweep->worst_input, true);
+    note_margin(cover, tour->worst.margin);
+    if (tour->worst.broken) {
+        recover(cover, tour->worst_input, true);
         qv_survey_give_up(survey, "a counterexample did not replay");
-    } else if (sweep->overflowing) {
-        recover(cover, sweep->overflowing, false);
+    } else if (tour->overflowing) {
+        recover(cover, tour->overflowing, false);
     }
-    sweep->overflowing = NULL;
-    if (end == QV_SWEEP_FINISHED)
-        qv_survey_settle(survey, sweep->worst.margin);
-    if (end == QV_SWEEP_HOPELESS) {
+    tour->overflowing = NULL;
+    if (end == QV_TOUR_FINISHED)
+        qv_survey_settle(survey, tour->worst.margin);
+    if (end == QV_TOUR_HOPELESS) {
         cover->point_seconds *= 4;
         cover->credit = INFINITY;
     }
-    return end == QV_SWEEP_FINISHED;
+    return end == QV_TOUR_FINISHED;
 }
 
 /* `saved` is the time that a proof would save. */
@@ -244,7 +244,7 @@ static bool cover_part(struct cover *cover, size_t depth, double *lower)
     if (qv_survey_over(survey))
         return false;
     double boxes = qv_subset_boxes(&cover->part);
-    double seconds = seconds_to_sweep(cover);
+    double seconds = seconds_to_tour(cover);
     bool bounds = qv_survey_allows(survey, "deeppoly") || qv_survey_allows(survey, "interval");
     bool promising = bounds && seconds > BOUND_WORTH * cover->bound_seconds &&
                      cover->credit > cover->bound_seconds;
@@ -252,7 +252,7 @@ static bool cover_part(struct cover *cover, size_t depth, double *lower)
     if (!done && !promising && seconds < survey->deadline - qv_now()) {
         if (seconds > CLIMB_PAUSE * cover->climb_effort * cover->point_seconds)
             climb_if_due(cover);
-        done = !qv_survey_over(survey) && sweep_part(cover);
+        done = !qv_survey_over(survey) && tour_part(cover);
     }
     if (done) {
         cover->boxes_left = qv_max(cover->boxes_left - boxes, 1);
@@ -301,15 +301,15 @@ static void plan_costs(struct cover *cover)
     for (size_t position = 0; position < qv_grid_positions(grid); position++) {
         double choices = 1;
         for (size_t c = 0; c < grid->channels; c++)
-            choices *= qv_choices_count(&cover->sweep.choices, qv_grid_input(grid, position, c));
+            choices *= qv_choices_count(&cover->tour.choices, qv_grid_input(grid, position, c));
         cover->choices += choices / (double)qv_grid_positions(grid);
     }
-    bool sweeps = survey->exact && qv_survey_allows(survey, "enumerate");
+    bool tours = survey->exact && qv_survey_allows(survey, "enumerate");
     bool ripples = survey->plan->settings.incremental && qv_tracker_follows(graph);
     cover->point_seconds =
-        sweeps ? qv_tracker_seconds(graph) / (ripples ? RIPPLE_SPEED_UP : 1) : INFINITY;
+        tours ? qv_tracker_seconds(graph) / (ripples ? RIPPLE_SPEED_UP : 1) : INFINITY;
     cover->bound_seconds = 2e-5 + 5e-9 * graph->products + 2e-7 * (double)graph->elements;
-    double seconds = seconds_to_sweep(cover);
+    double seconds = seconds_to_tour(cover);
     cover->credit = seconds < (survey->deadline - qv_now()) / 2 ? BOUND_CREDIT * seconds : INFINITY;
     cover->boxes_left = qv_subset_boxes(&cover->whole);
     cover->climb_effort = CLIMB_TRIES * (double)cover->size;
@@ -345,12 +345,12 @@ static bool prepare(struct cover *cover, struct qv_box box, struct qv_span spans
     if (qv_arena_failed(arena) || !cover->part.spans)
         return false;
     memcpy(cover->part.spans, spans, cover->whole.span_count * sizeof *spans);
-    cover->sweep =
-        (struct qv_sweep){.choices = qv_choices_of(survey->graph, survey->property, cover->hull),
-                          .property = survey->property,
-                          .centre = centre,
-                          .settings = &plan->settings,
-                          .threads = survey->threads};
+    cover->tour =
+        (struct qv_tour){.choices = qv_choices_of(survey->graph, survey->property, cover->hull),
+                         .property = survey->property,
+                         .centre = centre,
+                         .settings = &plan->settings,
+                         .threads = survey->threads};
     cover->climb = (struct qv_climb){.graph = survey->graph,
                                      .property = survey->property,
                                      .subset = &cover->whole,
@@ -366,7 +366,7 @@ static void search(struct cover *cover, double *lower)
     struct qv_survey *survey = cover->survey;
     bool alone = survey->plan->lineup.count == 1;
     if (alone && isfinite(cover->point_seconds)) {
-        if (!sweep_part(cover) && !qv_survey_over(survey))
+        if (!tour_part(cover) && !qv_survey_over(survey))
             qv_survey_give_up(survey, "the region has too many inputs to enumerate in the time");
         return;
     }
@@ -398,7 +398,7 @@ void qv_union_search(struct qv_survey *survey, struct qv_box box)
     struct qv_finding *finding = &survey->finding;
     bool verified = finding->outcome == QV_OUTCOME_VERIFIED && !survey->stray;
     finding->margin.lower = verified ? qv_max(finding->margin.lower, lower) : lower;
-    survey->desk->result.counters.evaluations += cover.sweep.evaluations + cover.climb.evaluations;
-    qv_sweep_release(&cover.sweep);
+    survey->desk->result.counters.evaluations += cover.tour.evaluations + cover.climb.evaluations;
+    qv_tour_release(&cover.tour);
     qv_climb_release(&cover.climb);
 }

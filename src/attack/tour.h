@@ -3,8 +3,8 @@
  * Each box frees a few inputs and leaves the others at one centre. Its points come in the order of
  * a reflected Gray code, so each differs from the last by one step of one input, which is the least
  * work for an evaluator that follows changes. */
-#ifndef QV_ATTACK_SWEEP_H
-#define QV_ATTACK_SWEEP_H
+#ifndef QV_ATTACK_TOUR_H
+#define QV_ATTACK_TOUR_H
 
 #include "attack/choices.h"
 #include "base/settings.h"
@@ -18,15 +18,15 @@ struct qv_boxes {
     double points; /* in all, roughly */
 };
 
-enum qv_sweep_end {
-    QV_SWEEP_FINISHED,
-    QV_SWEEP_BROKEN, /* it stopped at an input that breaks the property */
-    QV_SWEEP_LATE,
-    QV_SWEEP_HOPELESS, /* it could not have finished in the time */
-    QV_SWEEP_NO_MEMORY,
+enum qv_tour_end {
+    QV_TOUR_FINISHED,
+    QV_TOUR_BROKEN, /* it stopped at an input that breaks the property */
+    QV_TOUR_LATE,
+    QV_TOUR_HOPELESS, /* it could not have finished in the time */
+    QV_TOUR_NO_MEMORY,
 };
 
-struct qv_sweep {
+struct qv_tour {
     /* The caller sets these, and zeroes the rest. */
     struct qv_choices choices;
     const struct qv_property *property;
@@ -42,11 +42,11 @@ struct qv_sweep {
     uint64_t evaluations;
 
     struct qv_arena arena;
-    struct qv_sweeper *sweepers;
+    struct qv_tourist *tourists;
 };
 
-enum qv_sweep_end qv_sweep_run(struct qv_sweep *sweep, struct qv_boxes boxes, double deadline);
-void qv_sweep_release(struct qv_sweep *sweep);
+enum qv_tour_end qv_tour_run(struct qv_tour *tour, struct qv_boxes boxes, double deadline);
+void qv_tour_release(struct qv_tour *tour);
 
 /* Forecasts from the fastest lap, so that a stall does not spoil it. */
 struct qv_pace {
@@ -55,7 +55,7 @@ struct qv_pace {
 };
 struct qv_pace qv_pace_start(void);
 
-/* Ends a lap of some points. Gives QV_SWEEP_FINISHED if `left` more can be done in the time. */
-enum qv_sweep_end qv_pace_lap(struct qv_pace *pace, double points, double left, double deadline);
+/* Ends a lap of some points. Gives QV_TOUR_FINISHED if `left` more can be done in the time. */
+enum qv_tour_end qv_pace_lap(struct qv_pace *pace, double points, double left, double deadline);
 
 #endif
