@@ -17,7 +17,7 @@ import highspy
 import numpy as np
 from common import ROOT, Record, corpus, hardware, run, run_json, table
 
-GAP = 1e-4
+GAP = 0.005  # on float networks; wider than the rounding that the exported program allows
 Row = list[object]
 Amend = Callable[[highspy.Highs], None]
 STRONG = [4 * base + k for base in range(12) for k in (1, 2)]
@@ -104,7 +104,7 @@ def maximum(
     amend: Amend | None = None,
 ) -> Row:
     path = ROOT / "models" / model
-    queries, ours = both_engines([path, "--maximize", "y[0]", *options], limit)
+    queries, ours = both_engines([path, "--maximize", "y[0]", "--gap", GAP, *options], limit)
     value = queries[0]["value"]
     lines = [f"(declare-const X_{i} Real)" for i in range(len(box))] + ["(declare-const Y_0 Real)"]
     for i, (lower, upper) in enumerate(box):

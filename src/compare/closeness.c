@@ -285,6 +285,8 @@ static bool pair_maxima(const struct pairing *pairing, qv_id a, qv_id b, struct 
 
 static bool pair_layers(const struct pairing *pairing, qv_id a, qv_id b)
 {
+    if (a == QV_NO_NODE || b == QV_NO_NODE)
+        return false;
     const struct qv_node *first = &pairing->graph->nodes[a];
     const struct qv_node *second = &pairing->graph->nodes[b];
     if (a == b)

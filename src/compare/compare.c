@@ -46,6 +46,25 @@ static bool same_finish(const struct qv_duel *duel)
            agreement->weight[0] == agreement->weight[1] && agreement->offset == 0;
 }
 
+/* Whether both rank the same node, through maps that keep every order and tie. The goals of a class
+ * are stated below such maps. */
+static bool same_ranking(struct qv_duel *duel)
+{
+    qv_id ranked[2];
+    for (size_t side = 0; side < 2; side++) {
+        size_t count;
+        const struct qv_goal *goals =
+            duel->agreement->classes && !qv_duel_softmax(duel, side)
+                ? qv_goals_new(duel->product->sides[side], &(struct qv_property){.logits = true},
+                               &duel->arena, &count)
+                : NULL;
+        if (!goals)
+            return false;
+        ranked[side] = duel->product->places[side][goals->rows->entries->node];
+    }
+    return ranked[0] == ranked[1] && ranked[0] != QV_NO_NODE;
+}
+
 static bool ties_are_equalities(const struct qv_duel *duel, const struct qv_tie *ties)
 {
     for (size_t j = 0; ties && j < duel->product->outputs; j++)
@@ -85,7 +104,7 @@ static void prove_by_ranges(struct qv_duel *duel, const struct qv_query *query, 
     if (qv_duel_decided(duel) || qv_query_overflow(query) != QV_NO_NODE)
         return;
     double most = 0;
-    if (product->last[0] == product->last[1] && same_finish(duel)) {
+    if ((product->last[0] == product->last[1] && same_finish(duel)) || same_ranking(duel)) {
         prove(duel, "identical");
     } else {
         if (qv_duel_differ_in(duel, &query->ranges, &most) == QV_NEVER)
@@ -155,6 +174,17 @@ static void compare_through_class(struct qv_duel *duel, const double *base, size
         prove(duel, NULL);
 }
 
+/* Each goal is the limit less one difference, and a whole row has 1 added. */
+static void bound_by_goals(const struct qv_duel *duel, const struct qv_query *query)
+{
+    double excess = 0;
+    for (const struct qv_goal *goal = query->goals; goal < query->goals + query->goal_count; goal++)
+        if (!goal->closed)
+            excess = qv_max(excess, goal->rows->integer - goal->bound);
+    double most = duel->agreement->limit + excess;
+    bound_difference(duel, duel->agreement->whole ? floor(most) : qv_above(most));
+}
+
 static void compare_on_product(struct qv_duel *duel, const struct qv_query *known, double deadline)
 {
     bool none;
@@ -172,6 +202,9 @@ static void compare_on_product(struct qv_duel *duel, const struct qv_query *know
     size_t classes[2];
     qv_space_snap(&duel->space, duel->space.box, query->best);
     qv_duel_replay(duel, query->best, classes);
+    if (!duel->agreement->classes && !qv_duel_softmax(duel, 0) &&
+        qv_query_overflow(query) == QV_NO_NODE)
+        bound_by_goals(duel, query);
     if (qv_query_verdict(query) == QV_VERIFIED && !qv_duel_decided(duel)) {
         prove(duel, NULL);
         bound_difference(duel, duel->agreement->limit);

@@ -2,20 +2,55 @@
 
 #include "ir/same.h"
 
+enum { MOST_TRACED_VALUES = 1 << 16, MOST_TRACED_NODES = 4 };
+
+/* The value of a node that does one exact thing to each input element alike; else NaN. */
+static double trace(const struct qv_graph *graph, qv_id id, double input, int depth)
+{
+    const struct qv_node *node = &graph->nodes[id];
+    if (id == 0)
+        return input;
+    if (depth == MOST_TRACED_NODES || qv_node_source_count(node) != 1 || qv_node_rounds(node))
+        return NAN;
+    double source = trace(graph, qv_node_source(node, 0), input, depth + 1);
+    if (node->kind == QV_MAP && node->map.period == 1 && !isnan(source))
+        return qv_table_apply(node->map.tables, source, qv_graph_float32(graph));
+    const struct qv_affine *affine = &node->affine;
+    if (node->kind != QV_AFFINE || !qv_term_is_each(affine->terms) || affine->period > 1 ||
+        qv_term_weight_count(affine->terms, node->size) != 1 || affine->bits)
+        return NAN;
+    return affine->terms->weight[0] * source + affine->constant[0];
+}
+
+/* Such as a conversion from int8 to uint8 and the one back. */
+static bool same_function_of_input(const struct qv_graph *graph, qv_id a, qv_id b)
+{
+    struct qv_range range = graph->nodes[0].range;
+    if (!graph->nodes[0].integer || range.upper - range.lower >= MOST_TRACED_VALUES ||
+        graph->nodes[a].integer != graph->nodes[b].integer ||
+        graph->nodes[a].size != graph->nodes[b].size)
+        return false;
+    for (int k = 0; k <= (int)(range.upper - range.lower); k++)
+        if (trace(graph, a, range.lower + k, 0) != trace(graph, b, range.lower + k, 0))
+            return false;
+    return true;
+}
+
 /* A node before `end` that computes what the last one does, or QV_NO_NODE. Float sums are only the
  * same under one runtime, which is taken to add a layer up in the same order each time. */
 static qv_id find_double(const struct qv_graph *graph, qv_id end, bool one_runtime)
 {
     const struct qv_node *node = &graph->nodes[qv_graph_last(graph)];
-    for (qv_id id = 1; id < end && (one_runtime || !qv_node_rounds(node)); id++)
-        if (qv_same_node(&graph->nodes[id], node))
+    for (qv_id id = 0; id < end && (one_runtime || !qv_node_rounds(node)); id++)
+        if (qv_same_node(&graph->nodes[id], node) ||
+            (id <= MOST_TRACED_NODES && same_function_of_input(graph, id, qv_graph_last(graph))))
             return id;
     return QV_NO_NODE;
 }
 
 /* Adds a graph whose input is node `input`, sharing those before `end`. Gives its nodes' places. */
-static const qv_id *add_side(struct qv_graph *graph, const struct qv_graph *side, qv_id input,
-                             qv_id end, bool one_runtime, struct qv_error *error)
+static qv_id *add_side(struct qv_graph *graph, const struct qv_graph *side, qv_id input, qv_id end,
+                       bool one_runtime, struct qv_error *error)
 {
     qv_id *places = QV_NEW(&graph->arena, qv_id, side->count);
     if (!places) {
@@ -71,6 +106,22 @@ static qv_id add_outputs(struct qv_product_graph *product, struct qv_error *erro
     return qv_graph_add(graph, &node, error);
 }
 
+/* Dropping a conversion that was undone moves the later nodes. */
+static bool finish(struct qv_product_graph *product, qv_id output, struct qv_error *error)
+{
+    struct qv_graph *graph = product->graph;
+    const qv_id *moved = qv_graph_places(graph, output);
+    if (!moved)
+        return qv_fail_memory(error);
+    for (size_t side = 0; side < 2; side++) {
+        qv_id *places = product->places[side];
+        for (size_t id = 0; id < product->sides[side]->count; id++)
+            places[id] = places[id] && !moved[places[id]] ? QV_NO_NODE : moved[places[id]];
+        product->last[side] = moved[product->last[side]];
+    }
+    return qv_graph_finish(graph, output, error);
+}
+
 static bool cut_out(struct qv_product_graph *product, size_t side, struct qv_error *error)
 {
     const struct qv_graph *own = product->sides[side];
@@ -123,10 +174,9 @@ bool qv_product_make(struct qv_product_graph *product, const struct qv_graph *fi
         product->last[side] = product->places[side][qv_graph_last(product->sides[side])];
     graph->input = first->input;
     graph->output = (struct qv_port){.type = QV_FLOAT64, .shape = {1, {2 * product->outputs}}};
-    /* Every node is needed, so finishing moves none. */
     qv_id output = add_outputs(product, error);
-    return output != QV_NO_NODE && qv_graph_finish(graph, output, error) &&
-           cut_out(product, 0, error) && cut_out(product, 1, error);
+    return output != QV_NO_NODE && finish(product, output, error) && cut_out(product, 0, error) &&
+           cut_out(product, 1, error);
 }
 
 void qv_product_release(struct qv_product_graph *product)

@@ -10,7 +10,7 @@
 struct qv_product_graph {
     struct qv_graph *graph;
     const struct qv_graph *sides[2];
-    const qv_id *places[2]; /* of each side's nodes */
+    qv_id *places[2]; /* of each side's nodes; QV_NO_NODE for one that is not needed */
     qv_id last[2];
     struct qv_graph *alone[2]; /* each side on the shared input, with its head */
     bool one_runtime;

@@ -5,7 +5,9 @@
 
 #include <stdio.h>
 
+/* No bound gets nearer to a value than float32 rounding, so the default gap grows to cover that. */
 #define DEFAULT_GAP 1e-4
+#define WIDEST_DEFAULT_GAP 1e-2
 
 /* Nothing else is worth starting where a sweep takes about this many operations. */
 #define BRIEF_SWEEP 0x1p25
@@ -29,9 +31,17 @@ static double below(const struct qv_quest *quest, double value)
     const struct qv_problem *problem = quest->problem;
     if (isinf(value))
         return value;
-    double gap = problem->gap_given ? problem->gap : quest->whole ? 0 : DEFAULT_GAP;
-    double most = value - gap * qv_max(problem->unit, fabs(value + problem->offset));
+    double size = qv_max(problem->unit, fabs(value + problem->offset));
+    double usual = qv_clamp(2 * quest->rounding / size, DEFAULT_GAP, WIDEST_DEFAULT_GAP);
+    double most = value - size * (problem->gap_given ? problem->gap : quest->whole ? 0 : usual);
     return quest->whole ? ceil(most) - 1 : qv_min(most, nextafter(value, -INFINITY));
+}
+
+static void measure_rounding(struct qv_quest *quest)
+{
+    if (quest->optimum->count && !qv_problem_exact(quest->problem))
+        quest->rounding =
+            best_value(quest) - qv_quest_least_on_device(quest, quest->optimum->points, NULL);
 }
 
 static bool bound_meets_best(const struct qv_quest *quest)
@@ -109,6 +119,7 @@ static bool sweep(struct qv_quest *quest)
     if (!qv_sweep_run(quest, quest->optimizer->deadline))
         return false;
     struct qv_optimum *optimum = quest->optimum;
+    measure_rounding(quest);
     if (!bound_meets_best(quest) && isfinite(optimum->bound))
         snprintf(optimum->reason, sizeof optimum->reason,
                  "the answer depends on how float32 sums round; a wider --gap may accept it");
@@ -147,6 +158,7 @@ static void search(struct qv_quest *quest)
         return;
     qv_decision_root(quest, after(quest, 0.3));
     qv_heuristics_run(quest, 1, after(quest, 0.2));
+    measure_rounding(quest);
 
     /* Where a sweep would finish, the engines get a part of its time first. */
     double seconds = points * quest->row_seconds;

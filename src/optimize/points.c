@@ -22,7 +22,7 @@ bool qv_quest_init(struct qv_quest *quest)
     quest->scores = QV_NEW(arena, double, 3 * qv_problem_outputs(problem));
     quest->free_inputs = QV_NEW(arena, size_t, problem->space.size);
     quest->unreached = QV_NEW(arena, double, ways);
-    if (!quest->runner || qv_arena_failed(arena))
+    if (!qv_ranges_init(&quest->ranges, problem->graph, arena) || !quest->runner)
         return false;
     quest->free_count = qv_space_free(&problem->space, problem->witness, quest->free_inputs);
     for (size_t k = 0; k < ways; k++)
@@ -110,6 +110,23 @@ double qv_quest_admit(struct qv_quest *quest, const double *point)
         return INFINITY;
     keep(quest, quest->values[0], value);
     return value;
+}
+
+double qv_quest_least_on_device(struct qv_quest *quest, const double *point, const double *scores)
+{
+    const struct qv_problem *problem = quest->problem;
+    struct qv_box input = {point, point};
+    struct qv_box box = {scores, scores};
+    if (!qv_problem_exact(problem)) {
+        qv_ranges_reset(&quest->ranges, problem->graph, point, point);
+        if (!qv_ranges_propagate(&quest->ranges, problem->graph, 1) ||
+            qv_ranges_overflow(&quest->ranges, problem->graph) != QV_NO_NODE)
+            return -INFINITY;
+        box = qv_problem_scores(problem, &quest->ranges, quest->scores);
+    }
+    return qv_problem_feasible(problem, input, box) == QV_NEVER
+               ? INFINITY
+               : qv_problem_least(problem, input, box);
 }
 
 void qv_quest_raise(struct qv_quest *quest, double bound)

@@ -34,7 +34,9 @@ struct qv_quest {
     double row_seconds; /* in the fastest full batch */
 
     double **values, *scores; /* of one point; `scores` has room for three per output */
-    size_t *free_inputs;      /* of the witness box */
+    struct qv_ranges ranges;
+    double rounding;     /* how far below its value a good point can lie on a device */
+    size_t *free_inputs; /* of the witness box */
     size_t free_count;
 
     /* For each case and form that is a way to lie below a value: one that it cannot reach. */
@@ -51,6 +53,10 @@ void qv_quest_run(struct qv_quest *quest, size_t count);
 /* Evaluates a point of the witness box exactly, and keeps it if it is feasible, new and among the
  * best. Returns its value if it was kept, and else infinity. */
 double qv_quest_admit(struct qv_quest *quest, const double *point);
+
+/* The least that a point can be worth in any order of summation; infinite if it cannot be feasible.
+ * Its scores are only read if the problem is exact. */
+double qv_quest_least_on_device(struct qv_quest *quest, const double *point, const double *scores);
 
 /* The value that a point must beat to be kept. */
 static inline double qv_quest_bar(const struct qv_quest *quest)

@@ -19,26 +19,23 @@ struct sweep {
     size_t *inputs;
     double *point;
 
-    struct qv_ranges ranges;
     const double *deviation; /* of each score on a device; NULL if that is not known */
     double slack;            /* the same for the objective */
     double least;            /* that a point which was not dismissed can reach on a device */
 };
 
-static bool measure_deviation(struct sweep *sweep)
+static void measure_deviation(struct sweep *sweep)
 {
     const struct qv_problem *problem = sweep->quest->problem;
     const struct qv_graph *graph = problem->graph;
-    if (!qv_ranges_init(&sweep->ranges, graph, &sweep->arena))
-        return false;
-    qv_ranges_reset(&sweep->ranges, graph, sweep->space->box.lower, sweep->space->box.upper);
-    qv_ranges_propagate(&sweep->ranges, graph, 1);
-    sweep->deviation =
-        qv_problem_exact(problem)
-            ? QV_NEW(&sweep->arena, double, qv_problem_outputs(problem))
-            : qv_deviation_of_scores(graph, &sweep->ranges, problem->logits, &sweep->arena);
+    struct qv_ranges *ranges = &sweep->quest->ranges;
+    qv_ranges_reset(ranges, graph, sweep->space->box.lower, sweep->space->box.upper);
+    qv_ranges_propagate(ranges, graph, 1);
+    sweep->deviation = qv_problem_exact(problem)
+                           ? QV_NEW(&sweep->arena, double, qv_problem_outputs(problem))
+                           : qv_deviation_of_scores(graph, ranges, problem->logits, &sweep->arena);
     sweep->slack = sweep->deviation ? 0 : INFINITY;
-    struct qv_box scores = qv_problem_scores(problem, &sweep->ranges, sweep->quest->scores);
+    struct qv_box scores = qv_problem_scores(problem, ranges, sweep->quest->scores);
     for (size_t f = 0; sweep->deviation && !sweep->quest->whole && f < problem->form_count; f++) {
         const struct qv_comparison *form = &problem->forms[f];
         double slack = 0;
@@ -51,7 +48,6 @@ static bool measure_deviation(struct sweep *sweep)
     }
     if (sweep->quest->whole && !qv_problem_exact(problem))
         sweep->slack = INFINITY;
-    return true;
 }
 
 /* Whether some comparison of each case fails by more than any rounding. */
@@ -78,24 +74,6 @@ static bool far_from_feasible(const struct sweep *sweep, const double *point, co
     return true;
 }
 
-/* The least that a point can be worth on a device; infinite if it cannot be feasible there. */
-static double least_on_device(struct sweep *sweep, const double *point, const double *scores)
-{
-    const struct qv_problem *problem = sweep->quest->problem;
-    struct qv_box input = {point, point};
-    struct qv_box box = {scores, scores};
-    if (!qv_problem_exact(problem)) {
-        qv_ranges_reset(&sweep->ranges, problem->graph, point, point);
-        if (!qv_ranges_propagate(&sweep->ranges, problem->graph, 1) ||
-            qv_ranges_overflow(&sweep->ranges, problem->graph) != QV_NO_NODE)
-            return -INFINITY;
-        box = qv_problem_scores(problem, &sweep->ranges, sweep->quest->scores);
-    }
-    return qv_problem_feasible(problem, input, box) == QV_NEVER
-               ? INFINITY
-               : qv_problem_least(problem, input, box);
-}
-
 static bool judge_batch(struct sweep *sweep, size_t count)
 {
     struct qv_quest *quest = sweep->quest;
@@ -109,7 +87,7 @@ static bool judge_batch(struct sweep *sweep, size_t count)
                      "an accumulator overflows");
         } else if (!(quest->merits[r].value - sweep->slack >= qv_quest_bar(quest)) &&
                    !far_from_feasible(sweep, point, scores)) {
-            sweep->least = qv_min(least_on_device(sweep, point, scores), sweep->least);
+            sweep->least = qv_min(qv_quest_least_on_device(quest, point, scores), sweep->least);
             if (quest->merits[r].value < qv_quest_bar(quest))
                 qv_quest_admit(quest, point);
         }
@@ -191,8 +169,8 @@ bool qv_sweep_run(struct qv_quest *quest, double deadline)
     struct sweep sweep = {.quest = quest, .space = space, .deadline = deadline, .least = INFINITY};
     sweep.inputs = QV_NEW(&sweep.arena, size_t, space->size);
     sweep.point = QV_NEW(&sweep.arena, double, space->size);
-    bool done = measure_deviation(&sweep) && !qv_arena_failed(&sweep.arena) &&
-                sweep_box(&sweep, space->box);
+    measure_deviation(&sweep);
+    bool done = !qv_arena_failed(&sweep.arena) && sweep_box(&sweep, space->box);
     /* What was dismissed is no better than the bar was then, and the bar only falls. */
     if (done)
         qv_quest_raise(quest, qv_min(sweep.least,

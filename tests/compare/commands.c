@@ -53,6 +53,19 @@ Test(compare_command, shares_what_is_the_same)
     cr_expect_str_eq(text_of(query_at(seen, 0), "engine"), "identical");
 }
 
+Test(compare_command, sees_through_conversions_of_input_and_output)
+{
+    need_corpus();
+    static const char *const others[] = {CORPUS "/tflite/fashion_mlp_uint8io.tflite",
+                                         CORPUS "/tflite/fashion_mlp_floatio.tflite"};
+#define PLAIN CORPUS "/tflite/fashion_mlp_int8.tflite"
+    for (size_t k = 0; k < QV_COUNT(others); k++) {
+        expect_verdicts("v", "compare", PLAIN, others[k], "--timeout", "5");
+        expect_verdicts("v", "compare", others[k], PLAIN, "--range", "0:1real", "--timeout", "5");
+    }
+    expect_verdicts("v", "compare", PLAIN, others[0], "--tolerance", "0", "--timeout", "5");
+}
+
 Test(compare_command, refuses_slips)
 {
     assert_refused("nothing to compare", "compare", "int8.qnn");

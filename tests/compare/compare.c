@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "ir/evaluate.h"
+#include "ir/requantise.h"
 #include "support/auto.h"
 #include "support/networks.h"
 
@@ -45,6 +46,21 @@ static struct qv_graph *nudge(const struct qv_graph *graph, uint64_t seed)
     return other;
 }
 
+/* For one seed in two, the network at fewer bits if it has any to lose, so that scales differ. */
+static struct qv_graph *rival_of(struct qv_graph *graph, uint64_t seed)
+{
+    struct qv_error error = {0};
+    struct qv_bits bits;
+    struct qv_graph *other = NULL;
+    if (seed % 2 && qv_bits_parse(seed % 4 == 1 ? "6" : "3", &bits, &error))
+        qv_requantise(graph, &bits, &other, &error);
+    if (other && other->output.type == graph->output.type &&
+        other->output.scale == graph->output.scale && other->output.zero == graph->output.zero)
+        return other;
+    qv_graph_free(other);
+    return nudge(graph, seed);
+}
+
 struct truth {
     bool classes_differ;
     double difference; /* in the scores' own steps */
@@ -72,7 +88,7 @@ static size_t check_pair(enum family family, uint64_t seed, bool enumerate)
     struct instance instance = instance_new(family, seed);
     struct qv_error error = {0};
     struct qv_arena arena = {0};
-    struct qv_graph *other = nudge(instance.graph, seed);
+    struct qv_graph *other = rival_of(instance.graph, seed);
     const struct qv_graph *const sides[] = {instance.graph, other};
     double **values[] = {qv_values_new(sides[0], &arena), qv_values_new(other, &arena)};
     struct truth truth = {0};

@@ -62,6 +62,8 @@ static void make_puzzle(struct puzzle *puzzle, enum family family, uint64_t seed
     puzzle->form = (struct qv_comparison){2 + seed % 2, puzzle->summands, 0, false};
     puzzle->constraint = (struct qv_comparison){
         2, puzzle->summands + 3, instance->lower[last] - instance->lower[0], seed % 5 == 0};
+    puzzle->problem.gap_given = !qv_problem_whole(&puzzle->problem);
+    puzzle->problem.gap = puzzle->problem.gap_given ? 1e-4 : 0;
     puzzle->only_case = (struct qv_violation){seed % 4 > 0, &puzzle->constraint};
 }
 
@@ -121,7 +123,7 @@ static bool check_puzzle(enum family family, uint64_t seed, enum qv_sweeping swe
     cr_assert_leq(optimum.bound, best[0], "family %d, seed %ju", family, (uintmax_t)seed);
     for (size_t k = 0; k < puzzle.problem.wanted; k++) {
         double value = k < optimum.count ? optimum.values[k] : INFINITY;
-        double gap = qv_problem_whole(&puzzle.problem) ? 0 : 1e-4 * qv_max(1, fabs(best[k]));
+        double gap = puzzle.problem.gap * qv_max(1, isfinite(value) ? fabs(value) : 0);
         if (k < optimum.count)
             cr_assert_eq(value,
                          value_at(&puzzle, optimum.points + k * puzzle.problem.space.size, values));
