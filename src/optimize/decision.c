@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "bound/deeppoly.h"
+#include "optimize/leads.h"
 #include "optimize/simplex.h"
 
 #include <stdio.h>
@@ -155,6 +156,7 @@ static enum qv_reply ask_engines(struct decision *decision, struct qv_box box, i
     struct qv_query *query = open_query(quest, box, &decision->property);
     if (!query)
         return give_up(quest, "out of memory");
+    qv_leads_restate(query);
     query->random.state = qv_random_bits(&quest->random);
     if (quest->optimum->count)
         qv_query_offer(query, quest->optimum->points);

@@ -36,6 +36,18 @@ Test(optimize_command, finds_optima_that_can_be_worked_out)
     expect_optimum(382, "int8.qnn", "--maximize", "2*y[0] - y[1]", "--one-hot", "2");
 }
 
+Test(optimize_command, finds_margins_of_dequantised_scores)
+{
+    scratch_text("tenths.qnn", "qnn 1\ninput x int8 shape 2\nsum s integer 2 dense x\n1 0\n0 1\n"
+                               "map q s divide 2 clamp 0 5\n"
+                               "map y q thresholds 1 2 3 4 5 levels 0 0.1 0.2 0.35 0.4 0.5\n"
+                               "output y float32\nend\n");
+#define TENTHS "tenths.qnn", "--inputs", "x.npy", "--select", "0", "--engine", "deeppoly,branch"
+    expect_optimum(0.25, TENTHS, "--eps", "1", "--minimize", "y[0] - y[1] - 0.15");
+    expect_optimum(0.15, TENTHS, "--eps", "4");
+    expect_optimum(-0.3, TENTHS, "--eps", "8");
+}
+
 Test(optimize_command, says_when_nothing_is_feasible)
 {
     struct outcome seen =
