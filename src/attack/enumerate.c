@@ -14,7 +14,7 @@ enum { MOST_FREE = 53 };
 struct enumeration {
     struct qv_query *query;
     struct qv_arena arena;
-    struct qv_choices choices;
+    struct qv_alphabet alphabet;
     double size;
     size_t count;
     size_t free[MOST_FREE];        /* the inputs with several values */
@@ -23,18 +23,18 @@ struct enumeration {
     double *point;
 };
 
-static struct qv_choices choices_of(const struct qv_query *query)
+static struct qv_alphabet alphabet_of(const struct qv_query *query)
 {
-    return qv_choices_of(query->graph, &query->property,
-                         (struct qv_box){query->ranges.lower[0], query->ranges.upper[0]});
+    return qv_alphabet_of(query->graph, &query->property,
+                          (struct qv_box){query->ranges.lower[0], query->ranges.upper[0]});
 }
 
 double qv_enumerate_size(const struct qv_query *query)
 {
-    struct qv_choices choices = choices_of(query);
+    struct qv_alphabet alphabet = alphabet_of(query);
     double size = 1;
     for (size_t i = 0; i < query->graph->nodes[0].size && size < INFINITY; i++)
-        size *= qv_choices_count(&choices, i);
+        size *= qv_alphabet_count(&alphabet, i);
     return size;
 }
 
@@ -82,8 +82,8 @@ static bool enclose_all(struct enumeration *enumeration)
     for (uint64_t left = (uint64_t)enumeration->size; end == QV_TOUR_FINISHED && left-- > 0;) {
         for (uint64_t k = 0, rank = left; k < enumeration->count; k++) {
             size_t i = enumeration->free[k];
-            uint64_t places = (uint64_t)qv_choices_count(&enumeration->choices, i);
-            enumeration->point[i] = qv_choices_value(&enumeration->choices, i, rank % places);
+            uint64_t places = (uint64_t)qv_alphabet_count(&enumeration->alphabet, i);
+            enumeration->point[i] = qv_alphabet_value(&enumeration->alphabet, i, rank % places);
             rank /= places;
         }
         qv_ranges_reset(&ranges, graph, enumeration->point, enumeration->point);
@@ -114,19 +114,19 @@ static void conclude(struct enumeration *enumeration, struct qv_judgement worst)
         qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
 }
 
-static void tour_box(struct enumeration *enumeration, struct qv_choices choices)
+static void tour_box(struct enumeration *enumeration, struct qv_alphabet alphabet)
 {
     struct qv_query *query = enumeration->query;
-    double seconds = enumeration->size * qv_tracker_seconds(choices.graph);
+    double seconds = enumeration->size * qv_tracker_seconds(alphabet.graph);
     if (seconds > UTMOST_SPEED_UP * (query->deadline - qv_now()) * qv_query_threads(query)) {
         explain(enumeration, QV_TOUR_HOPELESS);
         return;
     }
     /* In ideal arithmetic, an input that seems to break the property may not. */
     bool doubtful = !query->graph->integer && !qv_graph_float32(query->graph);
-    struct qv_tour tour = {.choices = choices,
+    struct qv_tour tour = {.alphabet = alphabet,
                            .property = &query->property,
-                           .centre = choices.box.lower,
+                           .centre = alphabet.box.lower,
                            .settings = &query->settings,
                            .threads = query->live_threads ? query->live_threads : &query->threads,
                            .thorough = doubtful || seconds <= BRIEF_SECONDS};
@@ -146,11 +146,11 @@ static void tour_box(struct enumeration *enumeration, struct qv_choices choices)
 static void enumerate(struct enumeration *enumeration)
 {
     const struct qv_query *query = enumeration->query;
-    struct qv_box box = enumeration->choices.box;
+    struct qv_box box = enumeration->alphabet.box;
     double lower[MOST_FREE];
     double upper[MOST_FREE];
     for (size_t i = 0; i < query->graph->nodes[0].size; i++)
-        if (qv_choices_count(&enumeration->choices, i) > 1) {
+        if (qv_alphabet_count(&enumeration->alphabet, i) > 1) {
             lower[enumeration->count] = box.lower[i];
             upper[enumeration->count] = box.upper[i];
             enumeration->free[enumeration->count++] = i;
@@ -163,10 +163,10 @@ static void enumerate(struct enumeration *enumeration)
     if (!enumeration->point)
         explain(enumeration, QV_TOUR_NO_MEMORY);
     else if (enumeration->narrow)
-        tour_box(enumeration, qv_choices_of(enumeration->narrow, &query->property,
-                                            (struct qv_box){lower, upper}));
+        tour_box(enumeration, qv_alphabet_of(enumeration->narrow, &query->property,
+                                             (struct qv_box){lower, upper}));
     else
-        tour_box(enumeration, enumeration->choices);
+        tour_box(enumeration, enumeration->alphabet);
 }
 
 void qv_enumerate_run(struct qv_query *query)
@@ -174,7 +174,7 @@ void qv_enumerate_run(struct qv_query *query)
     if (qv_query_verdict(query) != QV_UNKNOWN || qv_query_expired(query))
         return;
     struct enumeration enumeration = {
-        .query = query, .choices = choices_of(query), .size = qv_enumerate_size(query)};
+        .query = query, .alphabet = alphabet_of(query), .size = qv_enumerate_size(query)};
     if (enumeration.size <= QV_MOST_POINTS)
         enumerate(&enumeration);
     else

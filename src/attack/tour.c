@@ -84,7 +84,7 @@ static bool open_box(struct course *course)
     double points = 1;
     box->count = 0;
     for (size_t k = 0; k < count; k++) {
-        double places = qv_choices_count(&course->tour->choices, course->inputs[k]);
+        double places = qv_alphabet_count(&course->tour->alphabet, course->inputs[k]);
         points *= places;
         if (points > QV_MOST_POINTS) {
             stop(course, QV_TOUR_HOPELESS);
@@ -110,8 +110,8 @@ static void set_digit(const struct qv_tourist *tourist, size_t row, struct digit
 
 static void show_digit(const struct qv_tourist *tourist, size_t row, struct digit *digit)
 {
-    const struct qv_choices *choices = &tourist->course->tour->choices;
-    set_digit(tourist, row, digit, qv_choices_value(choices, digit->input, digit->place));
+    const struct qv_alphabet *alphabet = &tourist->course->tour->alphabet;
+    set_digit(tourist, row, digit, qv_alphabet_value(alphabet, digit->input, digit->place));
 }
 
 /* Gives a row the first point of the next stretch. False if there is none. */
@@ -183,7 +183,7 @@ static void report(struct qv_tourist *tourist, size_t row, struct qv_judgement j
     pthread_mutex_lock(&course->lock);
     if (tourist->tracker->overflow[row] != QV_NO_NODE) {
         if (!tour->overflowing) {
-            tour->overflowing = tour->worst_input + tour->choices.graph->nodes[0].size;
+            tour->overflowing = tour->worst_input + tour->alphabet.graph->nodes[0].size;
             qv_tracker_get(tourist->tracker, row, tour->overflowing);
         }
     } else if (is_worse(judgement, tour->worst)) {
@@ -246,7 +246,7 @@ static void *help(void *context)
 static struct qv_tourist *enlist(struct course *course, struct qv_tourist **place)
 {
     struct qv_tour *tour = course->tour;
-    const struct qv_graph *graph = tour->choices.graph;
+    const struct qv_graph *graph = tour->alphabet.graph;
     struct qv_tourist *tourist = *place;
     if (!tourist && (tourist = QV_NEW(&tour->arena, struct qv_tourist, 1))) {
         tourist->input = QV_NEW(&tour->arena, double, graph->nodes[0].size);
@@ -291,7 +291,7 @@ static void lead(struct course *course, struct qv_tourist *first)
 
 enum qv_tour_end qv_tour_run(struct qv_tour *tour, struct qv_boxes boxes, double deadline)
 {
-    size_t size = tour->choices.graph->nodes[0].size;
+    size_t size = tour->alphabet.graph->nodes[0].size;
     if (!tour->worst_input) {
         tour->worst.margin = INFINITY;
         tour->worst_input = QV_NEW(&tour->arena, double, 2 * size);

@@ -6,7 +6,7 @@
 #ifndef QV_ATTACK_TOUR_H
 #define QV_ATTACK_TOUR_H
 
-#include "attack/choices.h"
+#include "attack/alphabet.h"
 #include "base/settings.h"
 
 #define QV_MOST_POINTS 0x1p53
@@ -28,7 +28,7 @@ enum qv_tour_end {
 
 struct qv_tour {
     /* The caller sets these, and zeroes the rest. */
-    struct qv_choices choices;
+    struct qv_alphabet alphabet;
     const struct qv_property *property;
     const double *centre;
     const struct qv_settings *settings;

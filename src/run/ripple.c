@@ -5,16 +5,18 @@
 #include <string.h>
 
 /* Tells the readers of a piece that has changed. */
-QV_INLINE void spread(const struct qv_ripple *ripple, const struct qv_ripple_values *values,
-                      size_t row, size_t piece, const char *data, size_t bytes)
+QV_INLINE void spread(const struct qv_ripple_values *values, uint64_t *restrict pending,
+                      size_t piece)
 {
-    uint64_t *pending = ripple->pending + row * ripple->words;
-    for (size_t k = values->first_link[piece], end = values->first_link[piece + 1]; k < end; k++)
-        pending[values->links[k].word] |= values->links[k].cells;
-    for (const struct qv_ripple_image *image = values->images; image; image = image->next) {
-        const struct qv_border *border = image->step->constants;
-        memcpy(image->step->result->data + row * border->image + image->place[piece], data, bytes);
-    }
+    const struct qv_ripple_link *end = values->links + values->first_link[piece + 1];
+    for (const struct qv_ripple_link *link = values->links + values->first_link[piece]; link < end;
+         link++)
+        pending[link->word] |= link->cells;
+}
+
+static size_t image_bytes(const struct qv_ripple_image *image)
+{
+    return ((const struct qv_border *)image->step->constants)->image;
 }
 
 void qv_ripple_set(struct qv_ripple *ripple, size_t row, size_t index, double value)
@@ -27,53 +29,68 @@ void qv_ripple_set(struct qv_ripple *ripple, size_t row, size_t index, double va
     char *data = input->data + row * tensor->size * element;
     value -= tensor->offset;
     qv_type_store(tensor->type, &value, 1, data + index * element);
-    spread(ripple, input, row, piece, data + piece * bytes, bytes);
+    spread(input, ripple->pending + row * ripple->words, piece);
+    for (const struct qv_ripple_image *image = input->images; image; image = image->next)
+        memcpy(image->step->result->data + row * image_bytes(image) + image->place[piece],
+               data + piece * bytes, bytes);
 }
+
+typedef uint64_t loose_word __attribute__((aligned(1), may_alias));
 
 /* Copies, and says whether that changed anything. */
 QV_INLINE bool replace(char *restrict held, const char *restrict fresh, size_t bytes)
 {
-    typedef uint64_t block __attribute__((vector_size(16), aligned(1), may_alias));
-    block different = {0};
-    size_t at = 0;
-#pragma GCC unroll 4
-    for (; at + sizeof(block) <= bytes; at += sizeof(block))
-        different |= *(const block *)(held + at) ^ *(const block *)(fresh + at);
-    uint64_t any = different[0] | different[1];
+    uint64_t any = 0;
+    size_t words = bytes / sizeof any;
+#pragma omp simd reduction(| : any)
+    for (size_t k = 0; k < words; k++)
+        any |= ((const loose_word *)held)[k] ^ ((const loose_word *)fresh)[k];
+    size_t at = words * sizeof any;
     for (; at < bytes; at++)
         any |= (unsigned char)(held[at] ^ fresh[at]);
     memcpy(held, fresh, bytes);
     return any != 0;
 }
 
-/* Whether a piece changed is hard to predict, so those that did are first listed. */
+/* Whether a piece changed is hard to predict, so those that did are first listed. The stores are of
+ * bytes, which could touch anything, so what the loops read is copied first. */
 QV_INLINE void keep_pieces(const struct qv_ripple *ripple, const struct qv_ripple_stage *stage,
-                           const struct qv_ripple_values *values, const char *buffer, size_t count,
-                           size_t bytes)
+                           struct qv_ripple_values values, const char *buffer, size_t count,
+                           size_t pieces, size_t bytes)
 {
-    size_t pieces = stage->cell / values->piece;
-    uint32_t *changed = ripple->changed;
-    for (uint32_t k = 0; k < count; k++)
-        for (uint32_t part = 0; part < pieces; part++) {
-            char *held = values->data + (ripple->cells[k] * pieces + part) * bytes;
-            bool differs = replace(held, buffer + (k * pieces + part) * bytes, bytes);
-            changed[0] = k;
-            changed[1] = part;
-            changed += (size_t)2 * (differs | ripple->stale);
+    const struct qv_ripple_cell *cells = ripple->cells;
+    struct qv_ripple_change *first = ripple->changes;
+    struct qv_ripple_change *end = first;
+    size_t row_bytes = stage->cells * pieces * bytes;
+    size_t stale = ripple->stale;
+    for (size_t k = 0; k < count; k++)
+        for (size_t part = 0; part < pieces; part++, buffer += bytes) {
+            struct qv_ripple_change change = {buffer, cells[k].row,
+                                              (uint32_t)(cells[k].cell * pieces + part)};
+            *end = change;
+            end += replace(values.data + change.row * row_bytes + change.piece * bytes, buffer,
+                           bytes) |
+                   stale;
         }
-    for (const uint32_t *next = ripple->changed; next < changed; next += 2) {
-        size_t row = ripple->rows[next[0]];
-        size_t cell = ripple->cells[next[0]] - row * stage->cells;
-        spread(ripple, values, row, cell * pieces + next[1],
-               buffer + (next[0] * pieces + next[1]) * bytes, bytes);
+    uint64_t *pending = ripple->pending;
+    size_t words = ripple->words;
+    for (const struct qv_ripple_change *change = first; change < end; change++)
+        spread(&values, pending + change->row * words, change->piece);
+    for (const struct qv_ripple_image *image = values.images; image; image = image->next) {
+        char *data = image->step->result->data;
+        const uint32_t *place = image->place;
+        size_t size = image_bytes(image);
+        for (const struct qv_ripple_change *change = first; change < end; change++)
+            memcpy(data + change->row * size + place[change->piece], change->data, bytes);
     }
 }
 
-QV_INLINE void fetch_cells(const struct qv_ripple *ripple, const char *data, char *buffer,
-                           size_t count, size_t bytes)
+QV_INLINE void fetch_cells(const struct qv_ripple_cell *cells, size_t row_cells, const char *data,
+                           char *buffer, size_t count, size_t bytes)
 {
     for (size_t k = 0; k < count; k++)
-        memcpy(buffer + k * bytes, data + ripple->cells[k] * bytes, bytes);
+        memcpy(buffer + k * bytes, data + (cells[k].row * row_cells + cells[k].cell) * bytes,
+               bytes);
 }
 
 /* Calls a function whose last argument is a size, as a constant where it is a common one. */
@@ -88,7 +105,8 @@ QV_VECTORISED static void fetch(const struct qv_ripple *ripple, const struct qv_
 {
     const struct qv_ripple_values *values = stage->slots[slot].before;
     size_t bytes = stage->cell * qv_type_size(values->tensor->type);
-    WITH_SIZE(fetch_cells, bytes, ripple, values->data, ripple->buffers[slot], count);
+    WITH_SIZE(fetch_cells, bytes, ripple->cells, stage->cells, values->data, ripple->buffers[slot],
+              count);
 }
 
 QV_VECTORISED static void keep(const struct qv_ripple *ripple, const struct qv_ripple_stage *stage,
@@ -96,7 +114,11 @@ QV_VECTORISED static void keep(const struct qv_ripple *ripple, const struct qv_r
 {
     const struct qv_ripple_values *values = stage->slots[slot].after;
     size_t bytes = values->piece * qv_type_size(values->tensor->type);
-    WITH_SIZE(keep_pieces, bytes, ripple, stage, values, ripple->buffers[slot], count);
+    if (values->piece == stage->cell)
+        WITH_SIZE(keep_pieces, bytes, ripple, stage, *values, ripple->buffers[slot], count, 1);
+    else
+        keep_pieces(ripple, stage, *values, ripple->buffers[slot], count,
+                    stage->cell / values->piece, bytes);
 }
 
 /* Runs the first step of a stage, which is not elementwise, on the listed cells. */
@@ -107,14 +129,16 @@ static void run_head(const struct qv_ripple *ripple, const struct qv_ripple_stag
     struct qv_chunk chunk = {stage->image ? stage->image : stage->source->data,
                              ripple->buffers[stage->operands[0][1]], 0, count * stage->cell};
     if (!stage->slide) {
-        chunk.first = ripple->cells[0] * stage->cell;
+        chunk.first = ripple->cells->row * stage->cell;
         step.kernel(&step, chunk);
         return;
     }
     size_t span = stage->cell / stage->slide->filters;
-    for (size_t k = 0; k < count; k++)
-        for (size_t part = 0; part < span; part++)
-            ripple->places[k * span + part] = stage->slide->cell[ripple->cells[k] * span + part];
+    for (size_t part = 0; part < span; part++)
+        for (size_t k = 0; k < count; k++) {
+            size_t cell = ripple->cells[k].row * stage->cells + ripple->cells[k].cell;
+            ripple->places[k * span + part] = stage->slide->cell[cell * span + part];
+        }
     memset(ripple->places + count * span, 0, QV_MOST_CELLS * sizeof *ripple->places);
     bool pools = step.kernel == ripple->plan.kernels->pool;
     struct qv_sum sum =
@@ -154,9 +178,8 @@ static bool run_stage(const struct qv_ripple *ripple, const struct qv_ripple_sta
             size_t left = stage->cells - first;
             uint64_t all = left < 64 ? (1ULL << left) - 1 : UINT64_MAX;
             for (uint64_t bits = ripple->stale ? all : *word; bits; bits &= bits - 1) {
-                ripple->rows[count] = (uint32_t)row;
-                ripple->cells[count++] =
-                    (uint32_t)(row * stage->cells + first) + (uint32_t)__builtin_ctzll(bits);
+                ripple->cells[count++] = (struct qv_ripple_cell){
+                    (uint32_t)row, (uint32_t)first + (uint32_t)__builtin_ctzll(bits)};
                 if (count < stage->most)
                     continue;
                 if (!run_cells(ripple, stage, count))

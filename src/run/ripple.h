@@ -66,7 +66,14 @@ struct qv_ripple {
 
     /* Scratch. */
     char **buffers; /* per slot */
-    uint32_t *cells, *rows, *places, *changed;
+    struct qv_ripple_cell {
+        uint32_t row, cell;
+    } * cells;
+    struct qv_ripple_change {
+        const char *data;
+        uint32_t row, piece;
+    } * changes;
+    uint32_t *places;
 };
 
 /* The window of the first convolution, or NULL. */

@@ -266,10 +266,9 @@ static void take_scratch(const struct builder *builder)
     for (size_t k = 0; ripple->buffers && k < slots; k++)
         ripple->buffers[k] =
             QV_NEW(builder->arena, char, elements * sizeof(double) + QV_SLACK_BYTES);
-    ripple->cells = QV_NEW(builder->arena, uint32_t, elements);
-    ripple->rows = QV_NEW(builder->arena, uint32_t, elements);
+    ripple->cells = QV_NEW(builder->arena, struct qv_ripple_cell, elements);
     ripple->places = QV_NEW(builder->arena, uint32_t, elements);
-    ripple->changed = QV_NEW(builder->arena, uint32_t, 2 * elements);
+    ripple->changes = QV_NEW(builder->arena, struct qv_ripple_change, elements);
     ripple->pending = QV_NEW(builder->arena, uint64_t, builder->plan->rows * ripple->words);
 }
 

@@ -14,13 +14,13 @@ struct qv_runner {
     struct qv_exponentials exponentials;
 };
 
-struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_simd widest)
+static struct qv_runner *runner_for(const struct qv_graph *graph, enum qv_simd widest, size_t rows)
 {
     struct qv_runner *runner = calloc(1, sizeof *runner);
     if (!runner)
         return NULL;
     struct qv_plan *plan = &runner->plan;
-    if (qv_plan_build(plan, graph, qv_plan_kernels(widest), 0)) {
+    if (qv_plan_build(plan, graph, qv_plan_kernels(widest), rows)) {
         size_t count = plan->rows * graph->nodes[qv_graph_last(graph)].size;
         runner->input = plan->tensors[0]->data;
         runner->logits = QV_NEW(&plan->arena, double, count);
@@ -32,6 +32,11 @@ struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_simd wides
         return runner;
     qv_runner_free(runner);
     return NULL;
+}
+
+struct qv_runner *qv_runner_new(const struct qv_graph *graph, enum qv_simd widest)
+{
+    return runner_for(graph, widest, 0);
 }
 
 void qv_runner_free(struct qv_runner *runner)
@@ -127,4 +132,19 @@ size_t qv_runner_run(struct qv_runner *runner, const struct qv_batch *batch)
         }
     }
     return overflows;
+}
+
+bool qv_runner_once(const struct qv_graph *graph, enum qv_simd widest, bool logits,
+                    const double *input, double *scores)
+{
+    struct qv_runner *runner = runner_for(graph, widest, 1);
+    struct qv_batch batch = {.count = 1,
+                             .input_type = QV_FLOAT64,
+                             .inputs = input,
+                             .logits = logits,
+                             .output_type = QV_FLOAT64};
+    batch.outputs = scores;
+    bool fine = runner && !qv_runner_run(runner, &batch);
+    qv_runner_free(runner);
+    return fine;
 }

@@ -33,4 +33,8 @@ void qv_runner_free(struct qv_runner *runner);
 /* Takes any number of rows, and is fastest with a few dozen or more. Returns how many overflow. */
 size_t qv_runner_run(struct qv_runner *runner, const struct qv_batch *batch);
 
+/* Compiles a graph for one input. False if that overflows, or memory runs out. */
+bool qv_runner_once(const struct qv_graph *graph, enum qv_simd widest, bool logits,
+                    const double *input, double *scores);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "ir/evaluate.h"
+#include "run/runner.h"
 #include "sat/sat.h"
 #include "verify/survey.h"
 

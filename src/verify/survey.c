@@ -125,13 +125,10 @@ static bool is_misclassified(struct qv_survey *survey)
     const double *sample = survey->decider->sample.input;
     size_t size = qv_plan_output_size(survey->plan);
     double *scores = QV_NEW(&survey->arena, double, size);
-    struct qv_runner *runner = qv_runner_new(graph, (enum qv_simd)survey->plan->settings.vectors);
-    struct qv_batch batch = {1,          QV_FLOAT64, sample, survey->property->logits,
-                             QV_FLOAT64, scores,     NULL};
+    enum qv_simd simd = (enum qv_simd)survey->plan->settings.vectors;
     struct qv_judgement judgement = {true, INFINITY};
-    if (runner && scores && !qv_runner_run(runner, &batch))
+    if (scores && qv_runner_once(graph, simd, survey->property->logits, sample, scores))
         judgement = qv_property_judge(survey->property, sample, scores, size);
-    qv_runner_free(runner);
     survey->finding.margin.upper = judgement.margin;
     survey->desk->result.engine = "sample";
     return judgement.broken && qv_survey_replay(survey, sample);

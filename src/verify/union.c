@@ -14,6 +14,7 @@ enum { MOST_DEPTH = 2048 };
 
 /* Rough figures, which only steer. */
 #define RIPPLE_SPEED_UP 4
+#define SHALLOW_NODES 8  /* beyond which each bound has further to go back */
 #define BOUND_WORTH 4    /* enumeration that takes this many bounds' time is worth trying one */
 #define BOUND_CREDIT 0.1 /* of the time that enumeration takes, which bounds may waste */
 #define CLIMB_PAUSE 6    /* times as long as a round took */
@@ -28,7 +29,7 @@ struct cover {
     struct qv_tour tour;
     struct qv_climb climb;
 
-    double choices;                      /* of one position, on average */
+    double values;                       /* of one position, on average */
     double point_seconds, bound_seconds; /* infinite where that cannot be done */
     double credit;                       /* seconds that bounds may still waste */
     double boxes_left;
@@ -100,7 +101,7 @@ static struct qv_box box_of(const struct cover *cover, const struct qv_subset *s
 static double points_of(const struct cover *cover)
 {
     return qv_subset_boxes(&cover->part) *
-           pow(cover->choices, (double)qv_subset_freed(&cover->part));
+           pow(cover->values, (double)qv_subset_freed(&cover->part));
 }
 
 static double seconds_to_tour(const struct cover *cover)
@@ -299,16 +300,17 @@ static void plan_costs(struct cover *cover)
     const struct qv_graph *graph = survey->graph;
     const struct qv_grid *grid = &cover->whole.grid;
     for (size_t position = 0; position < qv_grid_positions(grid); position++) {
-        double choices = 1;
+        double values = 1;
         for (size_t c = 0; c < grid->channels; c++)
-            choices *= qv_choices_count(&cover->tour.choices, qv_grid_input(grid, position, c));
-        cover->choices += choices / (double)qv_grid_positions(grid);
+            values *= qv_alphabet_count(&cover->tour.alphabet, qv_grid_input(grid, position, c));
+        cover->values += values / (double)qv_grid_positions(grid);
     }
     bool tours = survey->exact && qv_survey_allows(survey, "enumerate");
     bool ripples = survey->plan->settings.incremental && qv_tracker_follows(graph);
     cover->point_seconds =
         tours ? qv_tracker_seconds(graph) / (ripples ? RIPPLE_SPEED_UP : 1) : INFINITY;
     cover->bound_seconds = 2e-5 + 5e-9 * graph->products + 2e-7 * (double)graph->elements;
+    cover->bound_seconds *= qv_max((double)graph->count / SHALLOW_NODES, 1);
     double seconds = seconds_to_tour(cover);
     cover->credit = seconds < (survey->deadline - qv_now()) / 2 ? BOUND_CREDIT * seconds : INFINITY;
     cover->boxes_left = qv_subset_boxes(&cover->whole);
@@ -346,7 +348,7 @@ static bool prepare(struct cover *cover, struct qv_box box, struct qv_span spans
         return false;
     memcpy(cover->part.spans, spans, cover->whole.span_count * sizeof *spans);
     cover->tour =
-        (struct qv_tour){.choices = qv_choices_of(survey->graph, survey->property, cover->hull),
+        (struct qv_tour){.alphabet = qv_alphabet_of(survey->graph, survey->property, cover->hull),
                          .property = survey->property,
                          .centre = centre,
                          .settings = &plan->settings,
