@@ -68,7 +68,7 @@ static bool reads_inputs_only(const struct qv_comparison *row)
 static void project_on_row(const struct guessing *guessing, const struct qv_comparison *row,
                            double *point)
 {
-    double excess = reads_inputs_only(row) ? qv_form_value(row, point, NULL) : 0;
+    double excess = reads_inputs_only(row) ? qv_form_value(row, point, point) : 0;
     double norm = 0;
     for (int pass = 0; pass < 2 && excess > 0; pass++)
         for (const struct qv_summand *s = row->summands; s < row->summands + row->count; s++) {
@@ -87,7 +87,7 @@ static void project_on_row(const struct guessing *guessing, const struct qv_comp
 static void mend_row(struct guessing *guessing, const struct qv_comparison *row, double *point)
 {
     size_t first = qv_random_below(&guessing->quest->random, row->count);
-    double excess = reads_inputs_only(row) ? qv_form_value(row, point, NULL) : -1;
+    double excess = reads_inputs_only(row) ? qv_form_value(row, point, point) : -1;
     for (size_t k = 0; k < row->count && excess > 0; k++) {
         const struct qv_summand *s = &row->summands[(first + k) % row->count];
         if (qv_space_group(guessing->space, s->index))

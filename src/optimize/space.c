@@ -44,9 +44,9 @@ double qv_space_count(const struct qv_space *space, struct qv_box box)
 /* The largest of the members that are allowed becomes the 1. */
 static void snap_group(const struct qv_one_hot *group, struct qv_box box, double *point)
 {
-    const size_t *best = NULL;
+    const size_t *best = group->members;
     for (const size_t *i = group->members; i < group->members + group->count; i++)
-        if (box.upper[*i] == 1 && (!best || point[*i] > point[*best]))
+        if (box.upper[*i] == 1 && (box.upper[*best] == 0 || point[*i] > point[*best]))
             best = i;
     for (const size_t *i = group->members; i < group->members + group->count; i++)
         point[*i] = i == best;
