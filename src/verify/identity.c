@@ -138,6 +138,13 @@ static bool option_matters(const char *name, unsigned leeway, bool digested)
              (strcmp(name, "eps") == 0 || row.kind == QV_OPTION_FILE));
 }
 
+/* Its value is a list of radii, like that of --eps, but that it is given says what is asked. */
+static bool is_brightness_in_both(json_t *const *sides, const char *name)
+{
+    return strcmp(name, "brightness") == 0 && json_object_get(sides[0], name) &&
+           json_object_get(sides[1], name);
+}
+
 static bool check_options(const json_t *run, const json_t *wanted, unsigned leeway, bool digested,
                           struct qv_error *error)
 {
@@ -146,6 +153,8 @@ static bool check_options(const json_t *run, const json_t *wanted, unsigned leew
         for (void *at = json_object_iter(sides[side]); at;
              at = json_object_iter_next(sides[side], at))
             if (option_matters(json_object_iter_key(at), leeway, digested) &&
+                !(leeway & QV_LEEWAY_RELEASE &&
+                  is_brightness_in_both(sides, json_object_iter_key(at))) &&
                 !check_same(sides[0], sides[1], json_object_iter_key(at), "--", error))
                 return false;
     return true;

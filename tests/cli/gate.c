@@ -34,6 +34,23 @@ Test(gate, holds_each_limit_at_its_edge)
     expect_gate(1, "up to 1 lsb", TOP "[a]\ncommand = radius\nmin-median-radius = 2\n");
 }
 
+Test(gate, takes_regions_audits_and_comparisons)
+{
+    expect_gate(0, "PASSED: 3 of 3",
+                TOP "[pixel]\npixels = 1\neps = 3\nselect = 0:2\n[sums]\ncommand = audit\n"
+                    "[same]\ncommand = compare\nother = int8.qnn\neps = 1\n");
+    scratch_text("swapped.qnn", "qnn 1\ninput x int8 shape 2 batched quantiser 0.003921569f -128\n"
+                                "sum y integer 2 dense x\n0 1\n1 0\noutput y int16\nend\n");
+    expect_gate(1, "0 of 4 verified", TOP "[a]\ncommand = compare\nother = swapped.qnn\neps = 0\n");
+    assert_shell(
+        "qverify report r-results/results.jsonl --output - | grep 'class 0 here, and 1 in'");
+    expect_gate(1, "matmul: overflow is reachable",
+                "gate 1\n[a]\nmodel = " MODELS
+                "/fashion.tflite\ncommand = audit\naccumulator-bits = 16\n");
+    assert_shell(
+        "qverify report r-results/results.jsonl --output - | grep 'overflow</span> reachable'");
+}
+
 Test(gate, nothing_passes_vacuously)
 {
     expect_gate(1, "needs 100%", TOP "[a]\neps = 1\nmax-unknown = 0\n");

@@ -141,8 +141,6 @@ static json_t *run_record(const struct qv_gate_check *check, const struct qv_pla
 static bool take_results(const struct qv_gate_check *check, const struct qv_plan *plan,
                          struct qv_ledger *results, struct qv_error *error)
 {
-    if (!plan)
-        return qv_fail(error, "only verify and radius take results");
     if (!qv_ledger_read(results, check->results, error))
         return false;
     const json_t *header = results->runs->header;
@@ -173,11 +171,13 @@ static bool rehearse(struct gate *gate, size_t position)
                  check_apart(gate, &call, check->baseline) &&
                  check_apart(gate, &call, check->results) && read_baseline(check, &baseline, error);
     enum qv_purpose purpose;
-    if (ready && qv_command_purpose(check->command, &purpose))
-        ready = (plan = qv_plan_new(&call.source, check->options, NULL, purpose, error)) != NULL;
+    if (!qv_command_purpose(check->command, &purpose))
+        purpose = QV_PURPOSE_MODEL;
+    plan = ready ? qv_plan_new(&call.source, check->options, NULL, purpose, error) : NULL;
+    ready = plan != NULL;
     ready = ready && (!check->results ||
                       take_results(check, plan, &gate->verdicts[position].results, error));
-    if (ready && plan && !check->results && check->options->resume.text)
+    if (ready && !check->results && check->options->resume.text)
         ready = qv_resume_check(check->options->json.text, run_record(check, plan), error);
     qv_plan_free(plan);
     qv_ledger_release(&baseline);

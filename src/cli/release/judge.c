@@ -254,17 +254,32 @@ static bool judge_regressions(struct trial *trial, const struct qv_ledger *basel
     return true;
 }
 
+static json_t *overflows_of(const struct qv_past_run *run)
+{
+    json_t *examples = json_array();
+    for (size_t k = 0; k < json_array_size(run->others); k++) {
+        const json_t *record = json_array_get(run->others, k);
+        if (qv_field_is(record, "type", "layer") &&
+            !qv_field_is(record, "overflow", "impossible") &&
+            json_array_size(examples) < MOST_EXAMPLES)
+            json_array_append_new(examples,
+                                  json_sprintf("%s: overflow is %s", qv_field_text(record, "name"),
+                                               qv_field_text(record, "overflow")));
+    }
+    return examples;
+}
+
 json_t *qv_judge_check(const struct qv_gate_check *check, const struct qv_past_run *run,
                        enum qv_exit status, const struct qv_ledger *baseline,
                        struct qv_error *error)
 {
-    static const char *const endings[] = {[QV_EXIT_SUCCESS] = "nothing was found",
-                                          [QV_EXIT_FALSIFIED] = "a fault was found",
-                                          [QV_EXIT_UNKNOWN] = "a fault could not be ruled out"};
+    static const char *const endings[] = {[QV_EXIT_SUCCESS] = "no accumulator can overflow",
+                                          [QV_EXIT_FALSIFIED] = "an overflow is reachable",
+                                          [QV_EXIT_UNKNOWN] = "an overflow could not be ruled out"};
     struct trial trial = {check, run, json_array()};
     bool judged = true;
     if (!qv_limit_applies(QV_MAX_REGRESSIONS, check->command->name)) {
-        conclude(&trial, check->command->name, status == QV_EXIT_SUCCESS, NULL, "%s",
+        conclude(&trial, check->command->name, status == QV_EXIT_SUCCESS, overflows_of(run), "%s",
                  endings[status < QV_EXIT_UNKNOWN ? status : QV_EXIT_UNKNOWN]);
     } else if (run->count ? qv_run_check_finished(run, error)
                           : qv_fail(error, "%s holds no queries", run->path)) {

@@ -26,4 +26,9 @@ static inline bool qv_run_searches_radii(const struct qv_past_run *run)
     return qv_field_is(run->header, "command", "radius");
 }
 
+static inline bool qv_run_compares(const struct qv_past_run *run)
+{
+    return qv_field_is(run->header, "command", "compare");
+}
+
 #endif

@@ -92,7 +92,8 @@ void qv_page_accuracy(struct qv_page *page, const struct qv_past_run *run)
               "<tr><th>eps<th>verified<th><th class='extra'>proofs"
               "<th>fals<span class='extra'>ified</span><th>miscl<span class='extra'>assified</span>"
               "<th>unk<span class='extra'>nown</span>\n",
-              run->entries->label == QV_NO_LABEL ? "Verified share" : "Verified accuracy");
+              run->entries->label == QV_NO_LABEL || qv_run_compares(run) ? "Verified share"
+                                                                         : "Verified accuracy");
     if (qv_run_searches_radii(run))
         write_searched_rows(stream, run);
     for (size_t k = 0; !qv_run_searches_radii(run) && k < qv_run_radius_count(run); k++) {
@@ -168,7 +169,7 @@ void qv_page_classes(struct qv_page *page, const struct qv_past_run *run)
     struct qv_counts *classes = qv_run_count_classes(run, 0, &count);
     struct qv_answer *room = calloc(run->count, sizeof *room);
     page->failed |= !classes || !room;
-    if (classes && room && count) {
+    if (classes && room && count && !qv_run_compares(run)) {
         fputs("<h3>By class</h3>\n", page->stream);
         if (count > MOST_CLASSES) {
             qsort(classes, count, sizeof *classes, by_weakness);

@@ -180,7 +180,13 @@ static void write_effect(FILE *stream, const struct qv_scene *scene, size_t labe
 {
     size_t count = qv_plan_output_size(scene->plan);
     const double *scores = scene->outputs;
-    if (label >= count || count < 2) {
+    size_t other = qv_field_count(scene->record, "other_label");
+    if (other != QV_NO_LABEL) {
+        qv_markup(stream, "<br>class %zu here, and %zu in the other network",
+                  qv_argmax(scores, count), other);
+        return;
+    }
+    if (label >= count || count < 2 || qv_run_compares(scene->run)) {
         if (scene->has_original)
             write_outputs(stream, "outputs were", scene->original_outputs, count);
         write_outputs(stream, "outputs are", scores, count);

@@ -46,6 +46,8 @@ static const char style[] =
     ".words th,.words td{text-align:left;white-space:normal;overflow-wrap:break-word}\n"
     ".requirement{display:grid;grid-template-columns:2.8rem 16rem minmax(0,1fr);gap:0 .5rem;\n"
     "padding:.3rem 0;border-top:1px solid var(--line);break-inside:avoid}\n"
+    ".record{display:flex;flex-wrap:wrap;gap:0 1.2rem;margin:0;padding:.4rem 0;font-size:.9rem;\n"
+    "border-top:1px solid var(--line);break-inside:avoid}\n"
     "#gate h3{margin-top:1rem}\n"
     ".words td:last-child{overflow-wrap:anywhere}\n"
     ".classes,.accuracy,tr,figure,.histogram,.legend{break-inside:avoid}\n"

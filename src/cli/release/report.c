@@ -6,10 +6,25 @@
 #include "qverify.h"
 #include "read/word.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { PICTURE_BYTES = 3 << 19, MOST_OPEN_QUERIES = 15, MOST_RECORDS = 100, MOST_TYPES = 8 };
+enum { MOST_MEMBERS = 8, MOST_COLUMNS = 11 };
+
+static void write_value(FILE *stream, json_t *value);
+
+static void write_members(FILE *stream, json_t *value)
+{
+    size_t count = json_array_size(value) + json_object_size(value);
+    void *at = json_object_iter(value);
+    fputc('(', stream);
+    for (size_t k = 0; k < count && k < MOST_MEMBERS; k++, at = json_object_iter_next(value, at)) {
+        qv_markup(stream, "%s%s%s", k ? ", " : "", at ? json_object_iter_key(at) : "",
+                  at ? " " : "");
+        write_value(stream, at ? json_object_iter_value(at) : json_array_get(value, k));
+    }
+    fputs(count > MOST_MEMBERS ? ", ...)" : ")", stream);
+}
 
 /* Any value of a record, as people read it. */
 static void write_value(FILE *stream, json_t *value)
@@ -25,13 +40,8 @@ static void write_value(FILE *stream, json_t *value)
                   qv_numeral(qv_field_number(value, "upper"), 6).text);
     else if (!json_array_size(value) && !json_object_size(value))
         fputc('-', stream);
-    else {
-        char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(6));
-        char start[80];
-        int length = snprintf(start, sizeof start, "%s", text ? text : "");
-        qv_markup(stream, "%s%s", start, length >= (int)sizeof start ? "..." : "");
-        free(text);
-    }
+    else
+        write_members(stream, value);
 }
 
 static void write_property(FILE *stream, const struct qv_past_run *run, const json_t *options)
@@ -45,7 +55,7 @@ static void write_property(FILE *stream, const struct qv_past_run *run, const js
     }
     if (json_object_get(options, "vnnlib"))
         qv_markup_text(stream, qv_field_text(options, "vnnlib"));
-    else if (qv_field_is(run->header, "command", "compare"))
+    else if (qv_run_compares(run))
         fputs("the two networks agree", stream);
     else if (!json_array_size(assertions))
         qv_markup(stream, "the class stays (%s)",
@@ -105,6 +115,11 @@ static void write_region(FILE *stream, const struct qv_past_run *run)
     }
 }
 
+static bool optimises(const struct qv_past_run *run)
+{
+    return qv_field_is(run->header, "command", "optimize");
+}
+
 static void write_facts(FILE *stream, const struct qv_past_run *run)
 {
     const json_t *header = run->header;
@@ -130,7 +145,7 @@ static void write_facts(FILE *stream, const struct qv_past_run *run)
                  run->entries->label != QV_NO_LABEL)
             fputs(", <b>labelled by the model's own predictions</b>", stream);
     }
-    if (run->count)
+    if (run->count && !optimises(run))
         write_property(stream, run, options);
     write_region(stream, run);
     write_options(stream, options);
@@ -195,29 +210,39 @@ static void write_unknowns(FILE *stream, const struct qv_past_run *run)
                   count);
 }
 
-/* Records of any type make a table, with the fields of the first as its columns. */
+/* Writes the fields that `columns` has, as a row of a table or as a paragraph with their names. */
+static void write_record(FILE *stream, const json_t *record, json_t *columns, bool row)
+{
+    fputs(row ? "\n<tr>" : "\n<p class='record'>", stream);
+    for (void *at = json_object_iter(columns); at; at = json_object_iter_next(columns, at)) {
+        const char *key = json_object_iter_key(at);
+        if (strcmp(key, "type") == 0)
+            continue;
+        if (row)
+            fputs("<td>", stream);
+        else
+            qv_markup(stream, "<span><span class='soft'>%s</span> ", key);
+        write_value(stream, json_object_get(record, key));
+        fputs(row ? "" : "</span>", stream);
+    }
+    fputs(row ? "" : "</p>", stream);
+}
+
+/* Records of any type make a table with the fields of the first, unless that would be too wide. */
 static void write_records(FILE *stream, const json_t *records, json_t *first)
 {
     const char *type = qv_field_text(first, "type");
+    bool table = json_object_size(first) <= MOST_COLUMNS;
     size_t count = 0;
-    qv_markup(stream,
-              "<h3>Records of type %s</h3>\n<div class='scroll'><table class='records'>\n<tr>",
-              type);
-    for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at))
+    qv_markup(stream, "<h3>Records of type %s</h3>\n", type);
+    fputs(table ? "<div class='scroll'><table>\n<tr>" : "", stream);
+    for (void *at = json_object_iter(first); table && at; at = json_object_iter_next(first, at))
         if (strcmp(json_object_iter_key(at), "type") != 0)
             qv_markup(stream, "<th>%s", json_object_iter_key(at));
-    for (size_t k = 0; k < json_array_size(records); k++) {
-        const json_t *record = json_array_get(records, k);
-        if (!qv_field_is(record, "type", type) || count++ >= MOST_RECORDS)
-            continue;
-        fputs("\n<tr>", stream);
-        for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at))
-            if (strcmp(json_object_iter_key(at), "type") != 0) {
-                fputs("<td>", stream);
-                write_value(stream, json_object_get(record, json_object_iter_key(at)));
-            }
-    }
-    fputs("</table></div>\n", stream);
+    for (size_t k = 0; k < json_array_size(records); k++)
+        if (qv_field_is(json_array_get(records, k), "type", type) && count++ < MOST_RECORDS)
+            write_record(stream, json_array_get(records, k), first, table);
+    fputs(table ? "</table></div>\n" : "\n", stream);
     if (count > MOST_RECORDS)
         qv_markup(stream, "<p class='soft'>The first %zu of %zu.</p>\n", (size_t)MOST_RECORDS,
                   count);
@@ -239,6 +264,17 @@ static void write_others(FILE *stream, const json_t *records)
     }
 }
 
+/* Their verdicts say that an optimum was found, which is no accuracy. */
+static void write_optima(FILE *stream, const struct qv_past_run *run)
+{
+    json_t *records = json_array();
+    for (size_t k = 0; k < run->count && k < MOST_RECORDS; k++)
+        json_array_append_new(
+            records, qv_journal_fetch(run->path, run->entries[k].offset, &(struct qv_error){0}));
+    write_others(stream, records);
+    json_decref(records);
+}
+
 static void write_run(struct qv_page *page, const struct qv_past_run *run, size_t position)
 {
     FILE *stream = page->stream;
@@ -247,12 +283,18 @@ static void write_run(struct qv_page *page, const struct qv_past_run *run, size_
               *check ? check : basename(run->path));
     write_cautions(stream, run);
     write_facts(stream, run);
-    if (run->count) {
+    if (optimises(run)) {
+        write_optima(stream, run);
+    } else if (run->count) {
         qv_page_accuracy(page, run);
         qv_page_histogram(page, run);
         qv_page_classes(page, run);
         qv_page_counterexamples(page, run);
         write_unknowns(stream, run);
+    }
+    if (!run->count && run->summary) {
+        fputs("<h3>Summary</h3>", stream);
+        write_record(stream, run->summary, run->summary, false);
     }
     write_others(stream, run->others);
     fputs("</section>\n", stream);

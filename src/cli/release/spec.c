@@ -120,6 +120,20 @@ static bool applies(const struct key *key, const struct qv_command *command)
     return key->position <= COMMAND || qv_limit_applies(QV_MAX_REGRESSIONS, command->name);
 }
 
+/* An audit covers all inputs and makes no certificates, so it refuses what other checks share. */
+static bool is_inherited(const char *key, const struct qv_gate_check *check,
+                         const struct qv_spec_section *top, const struct qv_spec_section *own)
+{
+    size_t length = strlen(key);
+    if (strcmp(check->command->name, "audit") != 0)
+        return true;
+    bool flips = find_line(own, "bit-flips") || find_line(top, "bit-flips");
+    bool calibrated = find_line(own, "calibrate") || find_line(top, "calibrate");
+    return !qv_word_among(key, length, "certificates|trust") &&
+           (flips || !qv_word_among(key, length, "inputs|labels|select")) &&
+           (flips || calibrated || !qv_word_among(key, length, "scale|layout"));
+}
+
 static bool apply(struct qv_spec *spec, struct qv_gate_check *check, const struct key *key,
                   struct qv_spec_line *line, struct qv_error *error)
 {
@@ -148,7 +162,8 @@ static bool take_lines(struct qv_spec *spec, struct qv_gate_check *check,
         struct key key;
         if (!find_key(line->key, &key, error))
             return false;
-        bool fits = applies(&key, check->command);
+        bool fits = applies(&key, check->command) &&
+                    (section == own || is_inherited(line->key, check, section, own));
         line->used |= fits;
         if (section != own && (!fits || find_line(own, line->key)))
             continue;
