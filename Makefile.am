@@ -58,6 +58,7 @@ include src/read/onnx/files.am
 include src/run/files.am
 include src/cut/files.am
 include src/proof/files.am
+include src/check/files.am
 include src/slice/files.am
 include src/attack/files.am
 include src/bound/files.am

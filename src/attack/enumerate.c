@@ -3,6 +3,7 @@
 #include "attack/narrow.h"
 #include "attack/tour.h"
 #include "base/clock.h"
+#include "proof/proof.h"
 #include "run/tracker.h"
 
 #include <string.h>
@@ -110,6 +111,7 @@ static void conclude(struct enumeration *enumeration, struct qv_judgement worst)
     if (query->falsified || (exact ? worst.broken : !enclose_all(enumeration)))
         return;
     query->no_overflow = true;
+    qv_proof_points(qv_proof_root(query->proof));
     for (size_t g = 0; g < query->goal_count; g++)
         qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
 }

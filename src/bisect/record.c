@@ -51,10 +51,10 @@ static void record_meeting(struct qv_proof_block *block, const struct qv_bisect_
     double both = aim->rows > 2 ? mix[2] : 0;
     qv_proof_meet(block, (float)(mix[0] + both * aim->scale[0]),
                   (float)(mix[1] + both * aim->scale[1]));
-    qv_proof_bound(block,
-                   &(struct qv_proof_bound){.flags = QV_BOUND_LINES,
-                                            .fact_count = 1,
-                                            .facts = &(struct qv_proof_factor){QV_FACT_CUT(0), 1}});
+    qv_proof_bound(
+        block, &(struct qv_proof_bound){.flags = QV_BOUND_LINES,
+                                        .fact_count = 1,
+                                        .facts = &(struct qv_proof_factor){QV_FACT_MEETING, 1}});
 }
 
 /* A row that was moved to the sum below its score is no fact. The checker has narrowed that sum by

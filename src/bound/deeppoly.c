@@ -4,6 +4,7 @@
 #include "bound/chooser.h"
 #include "ir/evaluate.h"
 #include "ir/hull.h"
+#include "proof/proof.h"
 
 /* A cautious guess at the speed of a backward pass, for planning. */
 #define WORK_PER_SECOND 3e8
@@ -24,6 +25,7 @@ struct deeppoly {
     bool choosing;              /* the chooser is to see the functions that are seeded */
     bool *wanted;
     uint32_t *targets;
+    bool *recorded; /* per goal: a proof needs nothing more for it */
 };
 
 /* Whether a narrower range could give a table better lines, or give the cuts of the next layer a
@@ -89,6 +91,8 @@ static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *
         seed(deeppoly, 2 * (int)k + 1, id, targets[k], -1);
     }
     double bounds[QV_LANES];
+    if (!deeppoly->choosing)
+        qv_proof_narrow(qv_proof_root(deeppoly->query->proof), id, targets, count, stop);
     double work = bound_seeded(deeppoly, stop, 1, bounds);
     bool integer = deeppoly->graph->nodes[id].integer;
     for (size_t k = 0; k < count; k++) {
@@ -174,6 +178,9 @@ static bool prepare(struct deeppoly *deeppoly, struct qv_query *query, struct qv
     struct qv_arena *arena = &deeppoly->arena;
     deeppoly->wanted = QV_NEW(arena, bool, largest);
     deeppoly->targets = QV_NEW(arena, uint32_t, largest);
+    deeppoly->recorded = QV_NEW(arena, bool, query->goal_count);
+    for (size_t g = 0; deeppoly->recorded && g < query->goal_count; g++)
+        deeppoly->recorded[g] = query->goals[g].closed;
     deeppoly->lines = QV_NEW(arena, struct qv_lines, graph->count);
     deeppoly->backward = qv_backward_new(graph, &query->ranges, deeppoly->lines, arena);
     if (deeppoly->backward && sweep.method != QV_BOUNDS_DEEPPOLY)
@@ -318,6 +325,41 @@ static bool move_lines(struct deeppoly *deeppoly, double **values)
     return true;
 }
 
+static void record_slopes(struct deeppoly *deeppoly)
+{
+    const struct qv_graph *graph = deeppoly->graph;
+    struct qv_proof *proof = deeppoly->query->proof;
+    struct qv_proof_slopes *slopes =
+        QV_NEW(&deeppoly->arena, struct qv_proof_slopes, graph->elements);
+    size_t count = 0;
+    for (qv_id id = 0; slopes && id < graph->count; id++) {
+        const struct qv_lines *lines = &deeppoly->lines[id];
+        for (size_t i = 0; graph->nodes[id].kind == QV_MAP && i < graph->nodes[id].size; i++)
+            if (!lines->fixed[i])
+                slopes[count++] = (struct qv_proof_slopes){qv_proof_element(proof, id, i),
+                                                           (float)lines->slope[QV_BELOW][i],
+                                                           (float)lines->slope[QV_ABOVE][i]};
+    }
+    qv_proof_slopes(qv_proof_root(proof), slopes, count);
+}
+
+/* Writes the steps for the goals that the lines have just closed. */
+static void record_goals(struct deeppoly *deeppoly, bool moved)
+{
+    struct qv_query *query = deeppoly->query;
+    bool any = false;
+    for (size_t g = 0; query->proof && g < query->goal_count; g++) {
+        if (deeppoly->recorded[g] || !query->goals[g].closed)
+            continue;
+        if (moved && !any)
+            record_slopes(deeppoly);
+        any = deeppoly->recorded[g] = true;
+        qv_proof_goal_by_lines(query, &query->goals[g]);
+    }
+    if (moved && any)
+        qv_proof_slopes(qv_proof_root(query->proof), NULL, 0);
+}
+
 static void close_goals_again(struct deeppoly *deeppoly)
 {
     const struct qv_graph *graph = deeppoly->graph;
@@ -336,7 +378,9 @@ void qv_deeppoly_sweep(struct qv_query *query, struct qv_sweep what)
         return;
     if (prepare(&deeppoly, query, what) && sweep(&deeppoly) && what.close) {
         close_goals(&deeppoly);
+        record_goals(&deeppoly, false);
         close_goals_again(&deeppoly);
+        record_goals(&deeppoly, true);
     }
     query->narrowed |= (unsigned)what.narrow << what.method;
     if (qv_arena_failed(&deeppoly.arena))

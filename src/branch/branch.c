@@ -5,6 +5,7 @@
 #include "bisect/bisect.h"
 #include "bound/deeppoly.h"
 #include "branch/crew.h"
+#include "branch/trace.h"
 #include "equilibrium/opened.h"
 
 enum { MOST_WORKERS = 256, TURN = 16, MOST_DIVED_NEURONS = 512 };
@@ -93,6 +94,7 @@ static void take_turn(struct qv_worker *worker)
     for (enum qv_activity activity = QV_DIVE; activity < QV_ACTIVITIES; activity++)
         next = worker->spent[activity] < worker->spent[next] ? activity : next;
     double start = qv_now();
+    worker->search->recording = next == QV_PROVE && worker->crew->query->proof;
     bool busy = next == QV_PROVE  ? qv_prove(worker, TURN)
                 : next == QV_DIVE ? qv_dive(worker, TURN)
                                   : anneal(worker);
@@ -124,10 +126,12 @@ static void grow(struct team *team)
 
 /* Bounds one case, and keeps it for the proof and the dives if it stays open. */
 static bool plant_root(struct qv_worker *worker, const struct qv_target *target,
-                       struct qv_levels levels)
+                       struct qv_levels levels, struct qv_proof_block *block)
 {
     struct qv_crew *crew = worker->crew;
     qv_search_start(worker->search, target, levels);
+    worker->search->state->block = block;
+    worker->search->recording = crew->query->proof;
     if (!qv_search_bound(worker->search, 1))
         return true;
     qv_incumbent_round(worker, 0);
@@ -148,8 +152,10 @@ static bool plant_roots(struct qv_worker *worker)
     for (size_t t = 0; t < crew->slice->target_count; t++) {
         const struct qv_target *target = &crew->slice->targets[t];
         size_t bytes = crew->bytes;
+        struct qv_proof_block *blocks[QV_MOST_CASES];
+        crew->progress[t].draft = qv_trace_target(crew->slice, target, blocks);
         for (size_t c = 0; c < target->case_count; c++)
-            if (qv_crew_stopped(crew) || !plant_root(worker, target, target->cases[c]))
+            if (qv_crew_stopped(crew) || !plant_root(worker, target, target->cases[c], blocks[c]))
                 return false;
         if (crew->bytes == bytes)
             qv_query_close(crew->query, target->goal, QV_TRUST_SOUND);
@@ -162,6 +168,16 @@ static bool plant_roots(struct qv_worker *worker)
         qv_crew_enqueue(crew, task);
     }
     return crew->roots != NULL;
+}
+
+static void file_drafts(const struct qv_crew *crew)
+{
+    struct qv_query *query = crew->query;
+    for (size_t t = 0; t < crew->slice->target_count; t++) {
+        const struct qv_goal *goal = crew->slice->targets[t].goal;
+        qv_proof_goal(goal->closed ? qv_proof_root(query->proof) : NULL,
+                      (size_t)(goal - query->goals), crew->progress[t].draft);
+    }
 }
 
 static void search(struct team *team)
@@ -178,6 +194,7 @@ static void search(struct team *team)
     crew->stop = true;
     for (size_t k = 1; k < team->count; k++)
         pthread_join(team->threads[k], NULL);
+    file_drafts(crew);
     qv_crew_discard(crew, leader->search, crew->first);
     qv_crew_discard(crew, leader->search, crew->roots);
     while (team->count)

@@ -9,6 +9,7 @@
  * is at least its least over the variable's outline. */
 #include "base/simd.h"
 #include "branch/search.h"
+#include "proof/proof.h"
 
 enum { PARTS = 2 * QV_WIDTH / QV_FLOATS, PART = QV_FLOATS / 2 };
 
@@ -142,7 +143,8 @@ double QV_KERNEL(qv_confirm)(struct qv_search *search)
         if (slice->variables[v].table)
             add_neuron(search, v, &tally);
     add_rows(search, &tally);
-    double noise = slice->noise + (double)search->state->target->rows * 0x1p-50;
+    double noise = slice->noise + (double)search->state->target->rows * 0x1p-50 +
+                   (search->recording ? QV_PROOF_MARGIN : 0);
     double bound = tally.bound - noise * tally.magnitude - 0x1p-800;
     /* Tightening counts on the outlines, so the better bound only serves to close the node. */
     if (bound <= 0 && bound + tally.deviation > 0 && search->inset == 0) {

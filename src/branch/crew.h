@@ -36,7 +36,8 @@ struct qv_crew {
     struct qv_progress {
         size_t tasks; /* queued or in hand */
         bool stuck;   /* some node could be neither closed nor split */
-    } * progress;     /* per target */
+        struct qv_proof_block *draft;
+    } * progress; /* per target */
 };
 
 enum qv_activity { QV_PROVE, QV_DIVE, QV_ANNEAL, QV_ACTIVITIES };

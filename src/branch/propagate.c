@@ -1,7 +1,7 @@
 /* Interval arithmetic on a slice. It settles what the relaxation is slowest to see: sums whose
  * variables are all but fixed. */
 #include "base/simd.h"
-#include "branch/search.h"
+#include "branch/trace.h"
 
 enum { PART = QV_FLOATS / 2 };
 
@@ -25,7 +25,10 @@ bool QV_KERNEL(qv_propagate_stage)(struct qv_search *search, size_t stage)
             struct qv_range range = {centre - reach, centre + reach};
             if (variable->integer)
                 range = (struct qv_range){ceil(range.lower), floor(range.upper)};
-            search->range[v + lane] = qv_range_meet(range, search->range[v + lane]);
+            struct qv_range before = search->range[v + lane];
+            search->range[v + lane] = qv_range_meet(range, before);
+            if (search->recording && !qv_range_inside(before, range))
+                qv_trace_interval(search, v + lane, before);
             if (qv_range_empty(search->range[v + lane]))
                 return false;
         }

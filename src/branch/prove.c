@@ -4,6 +4,7 @@
  * splitting its inputs can take for ever while a counterexample waits next door. So it becomes a
  * task of its own, with a patience that grows each time it goes to the back of the queue. */
 #include "branch/crew.h"
+#include "branch/trace.h"
 
 #define MOST_QUEUED_BYTES ((size_t)128 << 20)
 #define MOST_BYTES ((size_t)384 << 20)
@@ -61,6 +62,7 @@ static void lose_patience(struct qv_worker *worker)
         return;
     }
     qv_search_load(worker->search, worker->task->block);
+    qv_proof_clear(worker->search->state->block);
     worker->stuck = NULL;
     struct qv_saved *again = save(worker);
     if (again) {
@@ -95,6 +97,7 @@ static bool settle_points(struct qv_worker *worker)
             points *= slice->integer_inputs ? range[v].upper - range[v].lower + 1 : INFINITY;
     if (points > MOST_POINTS)
         return false;
+    qv_proof_points(worker->search->state->block);
     qv_slice_lift(slice, worker->search->point, worker->point.input);
     for (size_t point = 0; point < (size_t)points; point++) {
         for (size_t v = 0, rest = point;
@@ -121,6 +124,7 @@ static bool visit_leaf(struct qv_worker *worker)
     worker->crew->leaf_seen = true;
     uint64_t patience = worker->task->patience;
     qv_incumbent_round(worker, patience ? (int)qv_min((double)patience / 16, 256) : 1);
+    qv_trace_section(search);
     struct qv_saved *later =
         patience || worker->crew->bytes > MOST_QUEUED_BYTES ? NULL : save(worker);
     if (!later)
@@ -145,10 +149,12 @@ static bool visit(struct qv_worker *worker)
     }
     if (choice == QV_SPLIT_LEAF && !visit_leaf(worker))
         return false;
+    struct qv_proof_block *inner = qv_trace_split(search, &split);
     struct qv_undo undo = qv_split_apply(search, &split, !split.right_first);
     push(worker);
     qv_split_undo(search, &undo);
     qv_split_apply(search, &split, split.right_first);
+    search->state->block = inner;
     return true;
 }
 

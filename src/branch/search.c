@@ -1,4 +1,4 @@
-#include "branch/search.h"
+#include "branch/trace.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +65,8 @@ struct qv_search *qv_search_new(const struct qv_slice *slice)
     if (!search)
         return NULL;
     search->slice = slice;
-    if (!take_scratch(search, slice->most_rows) || !take_state(search, slice->most_rows)) {
+    if (!take_scratch(search, slice->most_rows) || !take_state(search, slice->most_rows) ||
+        !qv_trace_prepare(search)) {
         qv_search_free(search);
         return NULL;
     }
@@ -126,8 +127,11 @@ bool qv_search_bound(struct qv_search *search, int effort)
         float enough = 1.25F * search->state->optimism;
         float estimate = QV_STEP(search, qv_relax)(search, effort * steps, enough);
         double bound = QV_STEP(search, qv_confirm)(search);
-        if (bound > 0)
+        search->bound_recorded = false;
+        if (bound > 0) {
+            qv_trace_bound(search);
             return false;
+        }
         search->state->optimism = (float)qv_clamp(estimate - bound, 0, FLT_MAX);
         before = estimate > enough ? -INFINITY : before;
         if (round == MOST_ROUNDS ||

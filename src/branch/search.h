@@ -17,6 +17,7 @@ struct qv_state {
     float pace;     /* scales the steps of the multipliers; 0 before the first */
     float optimism; /* of the last estimate, which leaves out uneven steps and bands */
     double bound;   /* the last one confirmed */
+    struct qv_proof_block *block; /* where its steps go, if a proof is recorded */
 };
 
 /* The hull of each neuron over its range, centred. Side 0 is the lower boundary, side 1 the upper;
@@ -117,6 +118,11 @@ struct qv_search {
 
     /* From qv_confirm: each coefficient again, and each neuron's least over its corners. */
     double *coefficient, *least;
+
+    /* For trace.c. */
+    bool recording, bound_recorded;
+    uint32_t *neuron_numbers;
+    struct qv_proof_factor *factors;
 
     struct qv_relax_scratch relax;
     struct qv_tighten_scratch tighten;

@@ -1,5 +1,5 @@
 /* The hull of each neuron over its current range. */
-#include "branch/search.h"
+#include "branch/trace.h"
 
 /* Encloses the inner pieces, those between the first and the last, in a band around a line. */
 static void measure_ramp(const struct qv_table *table, struct qv_outline *outline)
@@ -183,7 +183,11 @@ bool qv_shape_update(struct qv_search *search)
     for (size_t stage = 1; stage < search->slice->stage_count; stage++)
         if (!qv_shape_stage(search, stage))
             return false;
-    return !search->state->target || QV_STEP(search, qv_propagate_rows)(search);
+    struct qv_levels before = search->state->levels;
+    bool inhabited = !search->state->target || QV_STEP(search, qv_propagate_rows)(search);
+    if (search->state->levels.first != before.first || search->state->levels.last != before.last)
+        qv_trace_rows(search);
+    return inhabited;
 }
 
 void qv_shape_inset(struct qv_search *search, float inset)

@@ -12,6 +12,7 @@
  *
  * The maximum is taken in float32 by spend.c, and `narrow` adds its rounding error. */
 #include "branch/spend.h"
+#include "branch/trace.h"
 
 /* The share of the gap that a price aims to spend on earlier variables; the neuron needs the rest.
  */
@@ -39,11 +40,20 @@ static bool narrow(struct qv_search *search, const struct qv_spend_batch *batch,
     double error = batch->addends * (QV_UNIT * (batch->size[lane] + 3 * variable->mass) + 0x1p-60);
     for (int e = batch->deep; e < 2; e++) {
         double price = batch->price[e][lane];
+        struct qv_range before = search->range[v];
         qv_trim(search, v, side_of(batch, lane, e) ? 1 : -1, price,
                 -price * search->state->bound * (1 + QV_UNIT) + batch->most[e][lane] + error +
                     variable->band);
+        if (search->recording && !qv_range_inside(before, search->range[v]))
+            qv_trace_price(search, v, side_of(batch, lane, e), batch->price[e][lane]);
     }
     return !qv_range_empty(search->range[v]);
+}
+
+static qv_vector as_recorded(qv_vector prices)
+{
+    typedef uint32_t bits __attribute__((vector_size(sizeof prices)));
+    return (qv_vector)((bits)qv_within(prices, qv_all(FLT_MIN), qv_all(FLT_MAX)) & QV_PRICE_BITS);
 }
 
 /* The best price spends the gap. It is remembered as price * sqrt(gap), which stays much the
@@ -64,6 +74,8 @@ static bool bound_batch(struct qv_search *search, struct qv_spend_batch *batch)
     for (int e = 0; e < 2; e++)
         batch->price[e] = qv_pick(batch->price[e] > 0, batch->price[e], usual);
     for (int tries = known ? 1 : 3; tries > 0; tries--) {
+        for (int e = 0; search->recording && e < 2; e++)
+            batch->price[e] = as_recorded(batch->price[e]);
         QV_KERNEL(qv_spend)(search, batch);
         for (int lane = 0; lane < batch->count; lane++)
             if (!narrow(search, batch, lane))
@@ -160,6 +172,10 @@ bool QV_KERNEL(qv_tighten)(struct qv_search *search)
 {
     if (!(search->state->bound > -0x1p60))
         return true;
+    if (search->state->input_splits && search->recording) {
+        qv_trace_bound(search);
+        qv_proof_clip(search->state->block);
+    }
     if (search->state->input_splits && !qv_trim_inputs(search))
         return false;
     QV_KERNEL(qv_spend_note_inputs)(search);

@@ -6,6 +6,7 @@
 #include "read/npy.h"
 #include "read/png.h"
 #include "verify/aim.h"
+#include "verify/naming.h"
 #include "verify/rivalry.h"
 
 #include <stdlib.h>
@@ -14,7 +15,9 @@
 bool qv_evidence_prepare(const struct qv_invocation *call, struct qv_error *error)
 {
     const char *folder = call->options->counterexamples.text;
-    return !folder || qv_output_make_folder(call, "counterexamples", folder, error);
+    const char *proofs = call->options->certificates.text;
+    return (!folder || qv_output_make_folder(call, "counterexamples", folder, error)) &&
+           (!proofs || qv_output_make_folder(call, "certificates", proofs, error));
 }
 
 static bool write_picture(const struct qv_invocation *call, const struct qv_plan *plan,
@@ -44,30 +47,6 @@ static bool write_tensor(const struct qv_invocation *call, const struct qv_units
         tensor.shape.axis[tensor.shape.rank++] = port->shape.axis[k];
     qv_type_store(port->type, input, units->size, tensor.data);
     return qv_output_array(call, path, qv_npy_write, &tensor, error);
-}
-
-static char *path_for(const char *folder, const struct qv_plan *plan,
-                      const struct qv_result *result)
-{
-    char *path;
-    int length;
-    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    if (plan->vnnlib.part_count) {
-        const char *name = basename(plan->options->vnnlib.text);
-        const char *suffix = strstr(name, ".vnnlib");
-        int stem = (int)(suffix ? (size_t)(suffix - name) : strlen(name));
-        length = asprintf(&path, "%s%s%.*s.npy", folder, slash, stem, name);
-    } else if (isnan(result->radius.value)) {
-        length = asprintf(&path, "%s%srow%zu.npy", folder, slash, result->row);
-    } else if (isinf(result->radius.value)) {
-        length = asprintf(&path, "%s%srow%zu_free.npy", folder, slash, result->row);
-    } else {
-        double radius = plan->purpose == QV_PURPOSE_RADIUS ? result->broken : result->radius.value;
-        struct qv_numeral numeral = qv_numeral(radius, DBL_DIG);
-        length = asprintf(&path, "%s%srow%zu_eps%s%s.npy", folder, slash, result->row, numeral.text,
-                          qv_unit_name(result->radius.unit));
-    }
-    return length < 0 ? NULL : path;
 }
 
 /* Beside the first file: the later points of optimize, or the second model's input of compare. */
@@ -114,7 +93,9 @@ static char *write_files(const struct qv_invocation *call, const struct qv_plan 
 char *qv_evidence_write(const struct qv_invocation *call, const struct qv_plan *plan,
                         const struct qv_result *result, const double *input, struct qv_error *error)
 {
-    char *path = path_for(call->options->counterexamples.text, plan, result);
+    char *path = qv_naming_path(
+        call->options->counterexamples.text, plan, result,
+        plan->purpose == QV_PURPOSE_RADIUS ? result->broken : result->radius.value, ".npy");
     return write_files(call, plan, result, path, input + (plan->aim ? plan->aim->wanted : 0),
                        error);
 }

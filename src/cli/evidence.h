@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 
-/* Makes the folder, if the option is given. */
+/* Makes the folders for those and for certificates, if their options are given. */
 bool qv_evidence_prepare(const struct qv_invocation *call, struct qv_error *error);
 
 /* Gives the path of the .npy, which the caller frees; or NULL on failure. */

@@ -166,7 +166,8 @@ void qv_query_close(struct qv_query *query, struct qv_goal *goal, enum qv_trust 
 
 void qv_query_close_by_ranges(struct qv_query *query)
 {
-    bool never = qv_query_broken_in(query, &query->ranges) == QV_NEVER;
+    /* A certificate closes goals by their rows alone. */
+    bool never = !query->proof && qv_query_broken_in(query, &query->ranges) == QV_NEVER;
     for (size_t g = 0; g < query->goal_count; g++) {
         struct qv_goal *goal = &query->goals[g];
         for (size_t r = 0; r < goal->row_count; r++)

@@ -28,19 +28,21 @@ enum qv_proof_step {
     QV_PROOF_RAISE = 9,
     QV_PROOF_CLIP = 10,
     QV_PROOF_MEET = 11,
-    QV_PROOF_CUT = 12,
-    QV_PROOF_FORGET = 13,
-    QV_PROOF_CHAIN = 14,
-    QV_PROOF_POINTS = 15,
-    QV_PROOF_CLAUSES = 16,
-    QV_PROOF_BOXES = 17,
-    QV_PROOF_ANCHOR = 18,
-    QV_PROOF_ENCLOSE = 19,
+    QV_PROOF_CHAIN = 12,
+    QV_PROOF_POINTS = 13,
+    QV_PROOF_CLAUSES = 14,
+    QV_PROOF_ENCLOSE = 15,
     QV_PROOF_STEP_COUNT
 };
 
 /* The flags of QV_PROOF_BOUND. */
-enum { QV_BOUND_LINES = 1, QV_BOUND_LEAST = 2, QV_BOUND_MOST = 4 };
+enum { QV_BOUND_LINES = 1, QV_BOUND_LEAST = 2, QV_BOUND_MOST = 4, QV_BOUND_KNEES = 8 };
+enum { QV_BOUND_TARGET = QV_BOUND_LEAST | QV_BOUND_MOST };
+
+/* A fact says that a linear form is at most 0. It is a row of the goal, or the last result of
+ * QV_PROOF_MEET in its block. */
+enum { QV_FACT_MEETING = 0, QV_MOST_FACTS = 1 << 14 };
+#define QV_FACT_ROW(row) ((uint32_t)(row) + 1)
 
 /* Variables are numbered node by node: first the helpers of each element in turn, then the
  * elements. This is how many helpers one element has. */

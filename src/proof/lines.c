@@ -11,7 +11,7 @@ static void bound_fact(struct qv_proof_block *block, uint32_t fact)
 static void bound_meeting(struct qv_proof_block *block, double first, double second)
 {
     qv_proof_meet(block, (float)first, (float)second);
-    bound_fact(block, QV_FACT_CUT(0));
+    bound_fact(block, QV_FACT_MEETING);
 }
 
 static const struct qv_table *table_of(const struct qv_query *query, const struct qv_entry *entry)
@@ -59,6 +59,20 @@ static void bound_source(const struct qv_query *query, struct qv_proof_block *bl
     }
 }
 
+/* The same cases for tables that do not rise. */
+static void split_at_extremes(const struct qv_query *query, struct qv_proof_block *block,
+                              const struct qv_row *row)
+{
+    struct qv_range all = query->graph->nodes[row->entries[0].node].range;
+    for (size_t k = 0; row->constant <= 0 && k < 2; k++) {
+        const struct qv_entry *score = &row->entries[k];
+        double threshold = k ? all.upper + row->constant : all.lower - row->constant + 1;
+        uint32_t variable = qv_proof_element(query->proof, score->node, score->index);
+        bound_source(query, qv_proof_split(block, variable, k == 0, threshold), *score);
+    }
+    bound_fact(block, QV_FACT_ROW(0));
+}
+
 void qv_proof_goal_by_lines(struct qv_query *query, const struct qv_goal *goal)
 {
     struct qv_proof_block *block = qv_proof_draft(query->proof);
@@ -69,9 +83,13 @@ void qv_proof_goal_by_lines(struct qv_query *query, const struct qv_goal *goal)
     const struct qv_row *row = goal->rows;
     if (goal->row_count == 1 && row->count == 1)
         bound_source(query, block, row->entries[0]);
-    if (goal->row_count == 1 && row->count == 2 && row->integer && row->entries[0].weight == 1 &&
-        row->entries[1].weight == -1 && rises(table_of(query, &row->entries[0])) &&
+    bool pair = goal->row_count == 1 && row->count == 2 && row->integer &&
+                row->entries[0].weight == 1 && row->entries[1].weight == -1 &&
+                table_of(query, &row->entries[0]) && row->entries[0].node == row->entries[1].node;
+    if (pair && rises(table_of(query, &row->entries[0])) &&
         rises(table_of(query, &row->entries[1])))
         split_at_clamps(query, block, row);
+    else if (pair)
+        split_at_extremes(query, block, row);
     qv_proof_goal(qv_proof_root(query->proof), (size_t)(goal - query->goals), block);
 }

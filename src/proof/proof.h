@@ -20,7 +20,7 @@
 #include "ir/query.h"
 #include "proof/format.h"
 
-#define QV_PROOF_MARGIN 0x1p-32
+#define QV_PROOF_MARGIN 0x1p-22
 
 struct qv_proof_block;
 
@@ -90,10 +90,16 @@ struct qv_proof_factor {
     float value;
 };
 
-/* A fact says that a linear form is at most 0. It is a row of the goal, or else a cut, counted back
- * from the latest one. */
-#define QV_FACT_ROW(row) ((uint32_t)(row)*2)
-#define QV_FACT_CUT(age) ((uint32_t)(age)*2 + 1)
+/* A cut on a neuron whose source is an element s = w * x + b of an AFFINE node. The neuron's term
+ * gains weight * relu(s - at), and the bound loses weight times a linear function of x that is at
+ * least that over their box. Its coefficients are share_i * w_i, with
+ *     share_i = clamp(centre - sign(w_i) * tilt of x_i, 0, 1).
+ * Shares of 0 and 1 give the facets of the ideal formulation of ReLU. */
+struct qv_proof_knee {
+    uint32_t neuron;
+    float weight, centre;
+    double at;
+};
 
 /* A lower bound on the sum of the facts, plus or minus a target. A neuron y = table(x) whose
  * coefficient is g adds the least of g * y - q * x, and adds q to the coefficient of x. */
@@ -109,46 +115,30 @@ struct qv_proof_bound {
      * for the q of its member k. */
     size_t count;
     const struct qv_proof_factor *multipliers;
+    /* At most one for a neuron. A variable that is not listed has a tilt of 0. */
+    size_t knee_count, tilt_count;
+    const struct qv_proof_knee *knees;
+    const struct qv_proof_factor *tilts;
 };
 
 void qv_proof_bound(struct qv_proof_block *block, const struct qv_proof_bound *bound);
 
-/* After a bound without a target that fell short of 0: narrows the source of a neuron, from above
- * if `lower`, by `price` times that bound. The price keeps its upper 16 bits, QV_PRICE_BITS. */
+/* After a bound without a target or knees that fell short of 0: narrows the source of a neuron,
+ * from above if `lower`, by `price` times that bound. The price keeps its upper 16 bits,
+ * QV_PRICE_BITS. */
 #define QV_PRICE_BITS 0xffff0000U
 void qv_proof_tighten(struct qv_proof_block *block, uint32_t neuron, bool lower, float price);
 
 /* After such a bound: narrows each input to what it alone can spend of the gap. */
 void qv_proof_clip(struct qv_proof_block *block);
 
-/* In a goal a - b + constant <= 0 over rising staircases: adds the cut that bounds
+/* In a goal a - b + constant <= 0 over rising staircases: makes the fact that bounds
  * first * source(a) - second * source(b) over the levels at which the two can meet. */
 void qv_proof_meet(struct qv_proof_block *block, float first, float second);
 
 /* In any goal: bounds its rows by the checker's own lines, in the cases of qv_goal_split. This
  * writes steps for a goal that back-substitution has closed. */
 void qv_proof_goal_by_lines(struct qv_query *query, const struct qv_goal *goal);
-
-/* A cut on a neuron y = table(s), where s is a sum with the weights w on the variables x:
- *     side * (y - sum of slope_j * w_j * x_j) <= a constant that the checker derives
- * from the two cases s < threshold and s >= threshold, in each over the box of the x. The slope_j
- * is slopes[1] for the `chosen` variables, `pivot_slope` for the pivot, and slopes[0] for the rest.
- * An ideal facet of ReLU has side 1, threshold 0 and slopes 0 and 1. */
-struct qv_proof_cut {
-    uint32_t neuron;
-    int side;
-    double threshold;
-    float slopes[2];
-    size_t count;
-    const uint32_t *chosen; /* in any order */
-    uint32_t pivot;         /* or the neuron itself, for none */
-    float pivot_slope;
-};
-
-void qv_proof_cut(struct qv_proof_block *block, const struct qv_proof_cut *cut);
-
-/* Drops the latest cuts. Those of a block end with it anyway. */
-void qv_proof_forget(struct qv_proof_block *block, size_t count);
 
 /* Writes an element of a MAX node as m + relu(x - m), member by member, for the rest of the block.
  * `members` are elements of its source, and must include all that can exceed the others. For

@@ -117,11 +117,23 @@ void qv_proof_slopes(struct qv_proof_block *block, const struct qv_proof_slopes 
 void qv_proof_bound(struct qv_proof_block *block, const struct qv_proof_bound *bound)
 {
     qv_proof_put_whole(block, QV_PROOF_BOUND);
-    qv_proof_put_whole(block, bound->flags);
-    if (bound->flags & (QV_BOUND_LEAST | QV_BOUND_MOST))
+    qv_proof_put_whole(block, bound->flags | (bound->knee_count ? QV_BOUND_KNEES : 0));
+    if (bound->flags & QV_BOUND_TARGET)
         qv_proof_put_whole(block, bound->target);
     qv_proof_put_factors(block, bound->facts, bound->fact_count);
     qv_proof_put_factors(block, bound->multipliers, bound->count);
+    if (!bound->knee_count)
+        return;
+    qv_proof_put_factors(block, bound->tilts, bound->tilt_count);
+    qv_proof_put_whole(block, bound->knee_count);
+    uint32_t last = 0;
+    for (const struct qv_proof_knee *knee = bound->knees; knee < bound->knees + bound->knee_count;
+         knee++) {
+        qv_proof_put_whole(block, stride_to(&last, knee->neuron));
+        qv_proof_put_float(block, knee->weight);
+        qv_proof_put_float(block, knee->centre);
+        qv_proof_put_double(block, knee->at);
+    }
 }
 
 void qv_proof_tighten(struct qv_proof_block *block, uint32_t neuron, bool lower, float price)
@@ -144,25 +156,6 @@ void qv_proof_meet(struct qv_proof_block *block, float first, float second)
     qv_proof_put_whole(block, QV_PROOF_MEET);
     qv_proof_put_float(block, first);
     qv_proof_put_float(block, second);
-}
-
-void qv_proof_cut(struct qv_proof_block *block, const struct qv_proof_cut *cut)
-{
-    qv_proof_put_whole(block, QV_PROOF_CUT);
-    qv_proof_put_whole(block, cut->neuron);
-    qv_proof_put_whole(block, cut->side < 0);
-    qv_proof_put_double(block, cut->threshold);
-    qv_proof_put_float(block, cut->slopes[0]);
-    qv_proof_put_float(block, cut->slopes[1]);
-    qv_proof_put_whole(block, cut->pivot);
-    qv_proof_put_float(block, cut->pivot_slope);
-    put_list(block, cut->chosen, cut->count);
-}
-
-void qv_proof_forget(struct qv_proof_block *block, size_t count)
-{
-    qv_proof_put_whole(block, QV_PROOF_FORGET);
-    qv_proof_put_whole(block, count);
 }
 
 void qv_proof_chain(struct qv_proof_block *block, qv_id node, size_t index, const uint32_t *members,

@@ -54,7 +54,8 @@ static bool lower_meeting(const struct qv_query *query, struct qv_target *target
     target->levels = first <= last ? (size_t)(last - first) + 1 : 0;
     target->room = QV_NEW(arena, double, 2 * target->levels);
     struct qv_entry *entries = QV_NEW(arena, struct qv_entry, 2);
-    if (!target->room || !entries)
+    target->meets_at = QV_NEW(arena, double, target->levels);
+    if (!target->room || !entries || !target->meets_at)
         return false;
     for (size_t r = 0; r < 2; r++) {
         entries[r] = pair[r];
@@ -70,6 +71,7 @@ static bool lower_meeting(const struct qv_query *query, struct qv_target *target
             sums_of(query, &pair[1], (struct qv_range){t + row->constant, INFINITY});
         if (qv_range_empty(below) || qv_range_empty(above))
             continue;
+        target->meets_at[kept] = t;
         target->room[2 * kept] = below.upper;
         target->room[2 * kept++ + 1] = -above.lower;
     }
@@ -120,6 +122,7 @@ struct qv_row *qv_levels_lower(const struct qv_query *query, struct qv_target *t
     target->rows = meeting ? 2 : target->goal->row_count + !target->goal->row_count;
     target->scale = QV_NEW(arena, double, target->rows);
     struct qv_row *rows = QV_NEW(arena, struct qv_row, target->rows);
+    target->lowered = rows;
     if (!rows || !target->scale)
         return NULL;
     return (meeting ? lower_meeting : lower_rows)(query, target, rows, arena) ? rows : NULL;

@@ -319,13 +319,14 @@ struct qv_slice *qv_slice_new(struct qv_query *query)
     slice->query = query;
     slice->integer_inputs = query->graph->nodes[0].integer;
     slice->simd = qv_simd_choose((enum qv_simd)query->settings.vectors);
-    struct layout layout = {.slice = slice, .unfolding.arena.limit = MOST_UNFOLDING_BYTES};
+    struct layout layout = {.slice = slice,
+                            .unfolding = {.arena.limit = MOST_UNFOLDING_BYTES, .slice = slice}};
     bool made = lower_targets(&layout, query) && place_units(&layout) && lay_tiles(&layout) &&
                 index_uses(slice);
     for (size_t t = 0; made && t < slice->target_count; t++)
         made = lay_target(&layout, &slice->targets[t], layout.rows[t]);
     qv_arena_release(&layout.unfolding.arena);
-    if (made)
+    if (made && !qv_arena_failed(&slice->arena))
         return slice;
     qv_slice_free(slice);
     return NULL;

@@ -23,7 +23,16 @@ struct qv_variable {
     struct qv_range range; /* of the sum */
     double sum_centre, value_centre;
     double band;
-    double mass; /* at least the sum of the magnitudes of its centred products */
+    double mass;   /* at least the sum of the magnitudes of its centred products */
+    uint32_t link; /* in the chain of a maximum, the position of the member that it adds */
+};
+
+/* The members that an element of a MAX node was unfolded with, in their order. */
+struct qv_chain {
+    qv_id node;
+    uint32_t index;
+    size_t count;
+    const uint32_t *members;
 };
 
 /* The value that a sum can take nearest to a centred one. */
@@ -40,11 +49,13 @@ static inline double qv_variable_sum(const struct qv_variable *variable, float c
 struct qv_target {
     struct qv_goal *goal;
     size_t rows, levels;
-    float *weight;     /* [row][variable], on centred values */
-    size_t first_read; /* no row reads a group of variables before this one */
-    double *room;      /* [level][row] */
-    double *mass;      /* per row */
-    double *scale;     /* per row: brings the rows to like units */
+    float *weight;                /* [row][variable], on centred values */
+    size_t first_read;            /* no row reads a group of variables before this one */
+    double *room;                 /* [level][row] */
+    double *mass;                 /* per row */
+    double *scale;                /* per row: brings the rows to like units */
+    const struct qv_row *lowered; /* the rows over the graph */
+    double *meets_at;             /* per level, the label's score; NULL unless two scores meet */
     size_t case_count;
     struct qv_levels {
         size_t first, last;
@@ -79,6 +90,9 @@ struct qv_slice {
 
     bool integer_inputs;
     float *grain; /* per first sum: how far the least move of a typical input takes it */
+
+    size_t chain_count; /* only kept for a proof */
+    struct qv_chain *chains;
 
     size_t most_rows;
     size_t target_count; /* the goals that were open */

@@ -88,15 +88,8 @@ static struct qv_form unfold_map(struct qv_unfolding *unfolding, qv_id id, size_
     const struct qv_node *node = &unfolding->query->graph->nodes[id];
     const struct qv_ranges *ranges = &unfolding->query->ranges;
     const struct qv_table *table = qv_node_table(node, i);
-    struct qv_variable variable = {table,
-                                   id,
-                                   (uint32_t)i,
-                                   table->integer_source,
-                                   qv_ranges_at(ranges, node->map.source, i),
-                                   0,
-                                   0,
-                                   0,
-                                   0};
+    struct qv_variable variable = {table, id, (uint32_t)i, table->integer_source,
+                                   .range = qv_ranges_at(ranges, node->map.source, i)};
     struct qv_form form = add_unit(unfolding, variable, unfolding->forms[node->map.source][i]);
     form.band = ranges->band[id] ? ranges->band[id][i] : 0;
     return form;
@@ -118,6 +111,17 @@ static const struct qv_table *relu_table(bool integer)
     return &tables[integer];
 }
 
+static void keep_chain(struct qv_slice *slice, struct qv_chain chain)
+{
+    chain.members = qv_arena_copy(&slice->arena, chain.members, chain.count, sizeof *chain.members);
+    struct qv_chain *chains =
+        qv_arena_grow(&slice->arena, slice->chains, slice->chain_count, sizeof chain);
+    if (chains) {
+        slice->chains = chains;
+        chains[slice->chain_count++] = chain;
+    }
+}
+
 /* max(m, x) = m + relu(x - m), from the most promising member down. The maximum of values that are
  * each within a band of their form is within the widest band of the maximum of the forms. */
 static struct qv_form unfold_max(struct qv_unfolding *unfolding, qv_id id, size_t i,
@@ -130,6 +134,7 @@ static struct qv_form unfold_max(struct qv_unfolding *unfolding, qv_id id, size_
     struct qv_form top = {0};
     struct qv_range reach = QV_NOTHING;
     double band = 0;
+    uint32_t kept = 0;
     for (size_t done = 0; done < count; done++) {
         size_t best = done;
         for (size_t k = done; k < count; k++)
@@ -152,7 +157,7 @@ static struct qv_form unfold_max(struct qv_unfolding *unfolding, qv_id id, size_
             add(unfolding, &form, 1);
             add(unfolding, &top, -1);
             struct qv_variable variable = {
-                relu_table(node->integer), id, (uint32_t)i, node->integer, range, 0, 0, 0, 0};
+                relu_table(node->integer), id, (uint32_t)i, node->integer, range, .link = kept};
             form = add_unit(unfolding, variable, take_form(unfolding));
             add(unfolding, &top, 1);
             add(unfolding, &form, 1);
@@ -163,7 +168,10 @@ static struct qv_form unfold_max(struct qv_unfolding *unfolding, qv_id id, size_
             reach = (struct qv_range){lower[member], upper[member]};
         }
         top = form;
+        members[kept++] = member;
     }
+    if (unfolding->query->proof)
+        keep_chain(unfolding->slice, (struct qv_chain){id, (uint32_t)i, kept, members});
     top.band += band;
     return top;
 }
@@ -202,10 +210,10 @@ static bool unfold_node(struct qv_unfolding *unfolding, qv_id id, qv_id last)
             forms[i] =
                 (struct qv_form){.constant = range.lower, .band = 2 * (range.upper - range.lower)};
         else if (node->kind == QV_INPUT)
-            forms[i] = add_unit(
-                unfolding,
-                (struct qv_variable){NULL, 0, (uint32_t)i, node->integer, range, 0, 0, 0, 0},
-                forms[i]);
+            forms[i] =
+                add_unit(unfolding,
+                         (struct qv_variable){NULL, 0, (uint32_t)i, node->integer, .range = range},
+                         forms[i]);
         else if (node->kind == QV_AFFINE)
             forms[i] = unfold_sum(unfolding, id, i, column, weight);
         else if (node->kind == QV_MAP)

@@ -22,6 +22,7 @@ struct qv_unit {
 struct qv_unfolding {
     struct qv_arena arena;
     const struct qv_query *query;
+    struct qv_slice *slice; /* takes the chains that a proof needs */
     struct qv_form **forms; /* per node and element */
     double **masses;        /* of the forms */
     uint32_t *identity;     /* 0, 1, 2 and so on, for forms of one unit */

@@ -6,6 +6,8 @@
 #include "verify/radius.h"
 #include "verify/rivalry.h"
 
+#include <string.h>
+
 struct counting {
     const struct qv_observer *observer;
     struct qv_tally *tally;
@@ -29,6 +31,8 @@ static void answer(void *context, size_t number, double deadline, struct qv_desk
     else
         qv_decider_run(decider, qv_estimate_start(decider->plan, deadline), desk);
     qv_estimate_run(decider, deadline, desk);
+    if (decider->certifier)
+        qv_certifier_write(decider->certifier, &desk->result);
 }
 
 static bool is_pending(const void *context, size_t number)
@@ -42,6 +46,9 @@ static bool count_result(void *context, const struct qv_result *result,
     const struct counting *counting = context;
     if (!qv_inputs_check_unchanged(&counting->plan->inputs, counting->error))
         return false;
+    if (result->unwritten)
+        return qv_fail(counting->error, "cannot write a certificate in %s: %s",
+                       counting->plan->options->certificates.text, strerror(result->unwritten));
     counting->tally->outcomes[result->outcome]++;
     counting->tally->total++;
     return counting->observer->result(counting->observer->context, result, counterexample);

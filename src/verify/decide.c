@@ -46,7 +46,10 @@ struct qv_decider *qv_decider_new(const struct qv_plan *plan)
     decider->point = QV_NEW(arena, double, size + qv_plan_output_size(plan));
     decider->evaluated.values = qv_values_new(engines_graph(plan->subject.profiles, true), arena);
     decider->findings = QV_NEW(arena, struct qv_finding, qv_decider_part_count(decider));
-    if (!qv_sample_init(&decider->sample, size, arena) || !qv_region_init(region, size, arena)) {
+    bool certifies = qv_plan_certifies(plan);
+    decider->certifier = certifies ? qv_certifier_new(plan, qv_decider_part_count(decider)) : NULL;
+    if ((certifies && !decider->certifier) || !qv_sample_init(&decider->sample, size, arena) ||
+        !qv_region_init(region, size, arena)) {
         qv_decider_free(decider);
         return NULL;
     }
@@ -61,6 +64,7 @@ void qv_decider_free(struct qv_decider *decider)
     if (!decider)
         return;
     qv_sat_solver_free(decider->kept_solver);
+    qv_certifier_free(decider->certifier);
     qv_arena_release(&decider->arena);
     free(decider);
 }
@@ -105,6 +109,8 @@ void qv_decider_load(struct qv_decider *decider, size_t number, struct qv_result
                                  .proved = NAN,
                                  .broken = NAN};
     decider->hint = NULL;
+    if (decider->certifier)
+        qv_certifier_clear(decider->certifier);
     decider->evaluated.graph = NULL;
     if (plan->vnnlib.part_count)
         return;
@@ -117,22 +123,15 @@ void qv_decider_load(struct qv_decider *decider, size_t number, struct qv_result
             plan->labels ? plan->labels[decider->row] : predict(decider);
 }
 
-/* One box and property under one runtime. */
-struct part {
-    const struct qv_profile *profile;
-    const struct qv_vnnlib_part *question;
-    const struct qv_front *front; /* if engines work behind it */
-    const double *sample;         /* NULL for a VNN-LIB property */
-};
-
-static struct part part_at(const struct qv_decider *decider, size_t number)
+static struct qv_query_part part_at(const struct qv_decider *decider, size_t number)
 {
     const struct qv_plan *plan = decider->plan;
     bool file = plan->vnnlib.part_count > 0;
-    struct part part = {.profile = &plan->subject.profiles[number / box_count(plan)],
-                        .question =
-                            file ? &plan->vnnlib.parts[number % box_count(plan)] : &decider->around,
-                        .sample = file ? NULL : decider->sample.input};
+    struct qv_query_part part = {.number = number,
+                                 .profile = &plan->subject.profiles[number / box_count(plan)],
+                                 .question = file ? &plan->vnnlib.parts[number % box_count(plan)]
+                                                  : &decider->around,
+                                 .sample = file ? NULL : decider->sample.input};
     if (part.profile->front.graph && !qv_property_reads_input(&part.question->property))
         part.front = &part.profile->front;
     return part;
@@ -149,7 +148,7 @@ static struct qv_random random_for(const struct qv_decider *decider)
     return random;
 }
 
-static struct qv_query *open_query(struct qv_decider *decider, const struct part *part,
+static struct qv_query *open_query(struct qv_decider *decider, const struct qv_query_part *part,
                                    struct qv_box box)
 {
     if (part->front) {
@@ -168,19 +167,19 @@ static struct qv_query *open_query(struct qv_decider *decider, const struct part
 
 struct qv_query *qv_decider_query(struct qv_decider *decider, size_t number)
 {
-    struct part part = part_at(decider, number);
+    struct qv_query_part part = part_at(decider, number);
     return open_query(decider, &part, part.question->region);
 }
 
-static bool offer(struct qv_decider *decider, const struct part *part, struct qv_query *query,
-                  const double *input)
+static bool offer(struct qv_decider *decider, const struct qv_query_part *part,
+                  struct qv_query *query, const double *input)
 {
     if (part->front)
         qv_front_map(part->front, input, decider->point);
     return qv_query_offer(query, part->front ? decider->point : input);
 }
 
-static bool offer_sample(struct qv_decider *decider, const struct part *part,
+static bool offer_sample(struct qv_decider *decider, const struct qv_query_part *part,
                          struct qv_query *query)
 {
     const struct qv_graph *graph = query->graph;
@@ -194,7 +193,7 @@ static bool offer_sample(struct qv_decider *decider, const struct part *part,
 
 /* Brings the engines' counterexample to the model's own input, within the radius. False if it no
  * longer breaks the property there. */
-static bool recover(const struct qv_decider *decider, const struct part *part,
+static bool recover(const struct qv_decider *decider, const struct qv_query_part *part,
                     const struct qv_query *query, double *input)
 {
     struct qv_box box = part->question->witness;
@@ -250,7 +249,22 @@ void qv_counters_add(struct qv_counters *sum, const struct qv_counters *more)
 #undef X
 }
 
-static enum qv_outcome judge(struct qv_decider *decider, const struct part *part,
+/* While a proof is recorded, `auto` turns to engines that record none only once the others have
+ * given up. */
+static void run_engines(const struct qv_plan *plan, struct qv_turns *turns)
+{
+    if (turns->query->proof && !plan->lineup.count && plan->trust != QV_TRUST_CHECKED) {
+        turns->trust = QV_TRUST_CHECKED;
+        qv_portfolio_run(turns);
+        turns->trust = plan->trust;
+        if (qv_query_verdict(turns->query) != QV_UNKNOWN)
+            return;
+        turns->query->proof = NULL;
+    }
+    qv_lineup_run(&plan->lineup, turns);
+}
+
+static enum qv_outcome judge(struct qv_decider *decider, const struct qv_query_part *part,
                              struct qv_turns *turns, struct qv_result *result)
 {
     struct qv_query *query = turns->query;
@@ -260,10 +274,13 @@ static enum qv_outcome judge(struct qv_decider *decider, const struct part *part
     if (decider->hint)
         offer(decider, part, query, decider->hint);
     turns->margin->upper = query->best_margin;
-    qv_lineup_run(&decider->plan->lineup, turns);
+    run_engines(decider->plan, turns);
     enum qv_verdict verdict = qv_query_verdict(query);
     if (verdict == QV_FALSIFIED)
         return QV_OUTCOME_FALSIFIED;
+    /* The checker has its say once the engines have had theirs. */
+    if (verdict == QV_VERIFIED && turns->trust == QV_TRUST_CHECKED)
+        return QV_OUTCOME_VERIFIED;
     if (verdict == QV_VERIFIED && query->trust >= turns->trust) {
         result->trust = query->trust < result->trust ? query->trust : result->trust;
         return QV_OUTCOME_VERIFIED;
@@ -271,9 +288,20 @@ static enum qv_outcome judge(struct qv_decider *decider, const struct part *part
     return QV_OUTCOME_UNKNOWN;
 }
 
+static void certify(struct qv_decider *decider, const struct qv_query_part *part,
+                    const struct qv_query *query, struct qv_finding *finding)
+{
+    struct qv_error error = {0};
+    if (qv_certifier_keep_proof(decider->certifier, part, query->proof, &error) ||
+        decider->plan->trust != QV_TRUST_CHECKED)
+        return;
+    finding->outcome = QV_OUTCOME_UNKNOWN;
+    leave_open(finding, "%.*s", QV_REASON_BYTES - 1, error.message);
+}
+
 /* Searches one box of a part. Sets `stray` for a counterexample that only holds outside the
  * radius, and then gives unknown. */
-static struct qv_finding search(struct qv_decider *decider, const struct part *part,
+static struct qv_finding search(struct qv_decider *decider, const struct qv_query_part *part,
                                 struct qv_box box, double deadline, struct qv_desk *desk,
                                 bool *stray)
 {
@@ -295,9 +323,16 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
                              .trust = decider->plan->trust,
                              .engine = &result->engine,
                              .margin = whole ? &result->margin : &finding.margin};
+    bool recorded =
+        decider->certifier && box.lower == part->question->region.lower && !query->graph->loops;
+    struct qv_proof *proof = recorded ? qv_proof_new(query) : NULL;
     finding.outcome = judge(decider, part, &turns, result);
     if (finding.outcome == QV_OUTCOME_UNKNOWN)
         qv_finding_explain(&finding, &turns);
+    if (finding.outcome == QV_OUTCOME_VERIFIED && decider->certifier)
+        certify(decider, part, query, &finding);
+    qv_proof_free(proof);
+    query->proof = NULL;
     finding.margin = qv_query_margin(query);
     if (finding.margin.lower == -INFINITY) {
         /* The verdict stands; this only tells how close it is. */
@@ -316,7 +351,7 @@ static struct qv_finding search(struct qv_decider *decider, const struct part *p
 }
 
 /* The same for a pattern, of which the box only bounds the inputs that change. */
-static struct qv_finding search_region(struct qv_decider *decider, const struct part *part,
+static struct qv_finding search_region(struct qv_decider *decider, const struct qv_query_part *part,
                                        struct qv_box box, double deadline, struct qv_desk *desk,
                                        bool *stray)
 {
@@ -337,7 +372,7 @@ static struct qv_finding search_region(struct qv_decider *decider, const struct 
 static struct qv_finding decide_part(struct qv_decider *decider, size_t number, double deadline,
                                      struct qv_desk *desk)
 {
-    struct part part = part_at(decider, number);
+    struct qv_query_part part = part_at(decider, number);
     bool stray;
     struct qv_finding finding =
         search_region(decider, &part, part.question->region, deadline, desk, &stray);
@@ -351,8 +386,13 @@ static struct qv_finding decide_part(struct qv_decider *decider, size_t number, 
                        qv_type_name(decider->plan->units.port.type));
         }
     }
-    if (finding.outcome == QV_OUTCOME_FALSIFIED || finding.outcome == QV_OUTCOME_MISCLASSIFIED)
+    if (finding.outcome == QV_OUTCOME_FALSIFIED || finding.outcome == QV_OUTCOME_MISCLASSIFIED) {
         desk->result.runtime = qv_runtime_name(part.profile->graph->runtime);
+        if (decider->certifier)
+            qv_certifier_refute(decider->certifier, &part,
+                                finding.outcome == QV_OUTCOME_FALSIFIED ? desk->counterexample
+                                                                        : part.sample);
+    }
     return finding;
 }
 
@@ -419,4 +459,6 @@ void qv_decider_run(struct qv_decider *decider, double deadline, struct qv_desk 
         outcome = take_pass(decider, deadline, desk);
 
     conclude(decider, outcome, result);
+    if (decider->certifier && outcome == QV_OUTCOME_VERIFIED)
+        qv_certifier_join(decider->certifier);
 }

@@ -2,8 +2,7 @@
 #ifndef QV_VERIFY_DECIDE_H
 #define QV_VERIFY_DECIDE_H
 
-#include "verify/plan.h"
-#include "verify/result.h"
+#include "verify/certify.h"
 
 struct qv_finding {
     enum qv_outcome outcome;
@@ -44,6 +43,7 @@ struct qv_decider {
 
     struct qv_finding *findings; /* per part */
     struct qv_sat_solver *kept_solver;
+    struct qv_certifier *certifier; /* NULL unless certificates are wanted */
 };
 
 /* The plan must outlive it. NULL if memory runs out. */

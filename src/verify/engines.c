@@ -18,16 +18,17 @@
 #include <string.h>
 
 static const struct qv_engine engines[] = {
-    {"interval", qv_query_close_by_ranges, 0, QV_TRUST_SOUND, "interval arithmetic"},
-    {"deeppoly", qv_deeppoly_run, 0, QV_TRUST_SOUND, "lines around staircases, substituted back"},
+    {"interval", qv_query_close_by_ranges, 0, QV_TRUST_CHECKED, "interval arithmetic"},
+    {"deeppoly", qv_deeppoly_run, 0, QV_TRUST_CHECKED, "lines around staircases, substituted back"},
     {"fastc2v", qv_fastc2v_run, 0, QV_TRUST_SOUND, "deeppoly, with a round of cuts for each bound"},
     {"lp", qv_lp_run, 0, QV_TRUST_SOUND, "a linear program for each bound"},
     {"optc2v", qv_optc2v_run, 0, QV_TRUST_SOUND, "the same with cuts on each neuron's inputs"},
-    {"attack", qv_attack_run, 1, QV_TRUST_SOUND, "gradient and local search for a counterexample"},
-    {"enumerate", qv_enumerate_run, 4, QV_TRUST_SOUND, "every input of a small region, exactly"},
-    {"branch", qv_branch_run, 4, QV_TRUST_SOUND, "the native branch and bound"},
+    {"attack", qv_attack_run, 1, QV_TRUST_CHECKED,
+     "gradient and local search for a counterexample"},
+    {"enumerate", qv_enumerate_run, 4, QV_TRUST_CHECKED, "every input of a small region, exactly"},
+    {"branch", qv_branch_run, 4, QV_TRUST_CHECKED, "the native branch and bound"},
     {"refine", qv_refine_run, 4, QV_TRUST_SOUND, "a search per hidden range, in turns with branch"},
-    {"bisect", qv_bisect_run, 4, QV_TRUST_SOUND, "halves the box of inputs; for few inputs"},
+    {"bisect", qv_bisect_run, 4, QV_TRUST_CHECKED, "halves the box of inputs; for few inputs"},
     {"linear", qv_linear_run, 0, QV_TRUST_SOUND, "linear solves that bound a fixed point"},
     {"pivot", qv_pivot_run, 4, QV_TRUST_SOUND, "branch and bound with a simplex for fixed points"},
     {"craft", qv_craft_run, 0, QV_TRUST_SOUND, "an equilibrium's solver, run on zonotopes"},
@@ -133,6 +134,11 @@ bool qv_turns_take(struct qv_turns *turns, const struct qv_engine *engine, doubl
     struct qv_query *query = turns->query;
     if (over(turns))
         return true;
+    if (engine->trust != QV_TRUST_CHECKED) {
+        if (turns->trust == QV_TRUST_CHECKED)
+            return false;
+        query->proof = NULL; /* what follows may rest on this engine's word */
+    }
     *turns->engine = engine->name;
     if (!follows_loops(engine) && qv_query_declines_loops(query))
         return false;

@@ -10,7 +10,7 @@ struct qv_engine {
     /* Its weight when named engines share the time limit. With 0 it makes one pass, which is worth
      * nothing unless it ends, so it may take all that is left. */
     double share;
-    enum qv_trust trust; /* that naming it accepts by default */
+    enum qv_trust trust; /* the most that it offers; QV_TRUST_CHECKED if it records its proofs */
     const char *help;
 };
 

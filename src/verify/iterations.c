@@ -41,6 +41,7 @@ bool qv_iterations_apply(struct qv_profile *profile, const struct qv_options *op
         return false;
     bool made = qv_loop_unroll(profile->graph, iteration, unrolled, error);
     profile->unrolled = unrolled->graph;
+    profile->iteration = iteration;
     if (made)
         profile->graph = profile->unrolled;
     return made || qv_fail_in(error, "--iterations");

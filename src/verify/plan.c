@@ -19,9 +19,13 @@ static bool read_search(struct qv_plan *plan, struct qv_error *error)
             plan->trust = plan->lineup.engines[k]->trust;
     if (options->trust.given)
         plan->trust = (enum qv_trust)options->trust.whole;
-    return plan->trust != QV_TRUST_CHECKED ||
-           qv_fail(error, "--trust checked needs proof certificates, which this version does not "
-                          "write; the most that it offers is --trust sound");
+    for (size_t k = 0; plan->trust == QV_TRUST_CHECKED && k < plan->lineup.count; k++)
+        if (plan->lineup.engines[k]->trust != QV_TRUST_CHECKED)
+            return qv_fail(error,
+                           "--trust checked needs certificates, and the engine %s writes none; "
+                           "give --engine auto",
+                           plan->lineup.engines[k]->name);
+    return true;
 }
 
 static bool read_shard(struct qv_plan *plan, struct qv_error *error)

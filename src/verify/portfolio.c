@@ -11,8 +11,11 @@
 /* Above this many multiplications in one evaluation, DeepPoly costs more than a whole attack. */
 #define SMALL_NETWORK 1e6
 
-static const struct qv_engine glance = {"attack", qv_attack_glance, 0, QV_TRUST_SOUND, NULL};
-static const struct qv_engine persist = {"attack", qv_attack_persist, 0, QV_TRUST_SOUND, NULL};
+/* The checker enumerates about this many times more slowly. */
+#define CHECKED_ENUMERATION 30
+
+static const struct qv_engine glance = {"attack", qv_attack_glance, 0, QV_TRUST_CHECKED, NULL};
+static const struct qv_engine persist = {"attack", qv_attack_persist, 0, QV_TRUST_CHECKED, NULL};
 
 static bool take(struct qv_turns *turns, const struct qv_engine *engine, double fraction)
 {
@@ -98,18 +101,21 @@ void qv_portfolio_run(struct qv_turns *turns)
     if (take_named(turns, "interval", 1) || (qv_binary_suits(turns->query) && run_binarized(turns)))
         return;
     double enumeration = seconds_to_enumerate(turns->query);
-    if ((enumeration < 1e-3 && take_named(turns, "enumerate", 1)) || try_cheap_engines(turns))
+    double with_check = turns->query->proof ? CHECKED_ENUMERATION * enumeration : enumeration;
+    if ((with_check < 1e-3 && take_named(turns, "enumerate", 1)) || try_cheap_engines(turns))
         return;
 
     /* Where enumeration would finish, the search gets half as long, so neither costs much more than
      * the better of the two. */
     double left = turns->deadline - qv_now();
     if (enumeration < left / 2 &&
-        (take_named(turns, "branch", enumeration / left / 2) || take_named(turns, "enumerate", 1)))
+        (take_named(turns, "branch", qv_min(with_check / left / 2, 0.5)) ||
+         take_named(turns, "enumerate", 1)))
         return;
     /* The others only get a turn if the search gives up early. */
-    if (take_named(turns, qv_refine_suits(turns->query) ? "refine" : "branch", 1) ||
-        take_named(turns, "enumerate", 1) || qv_query_done(turns->query))
+    bool refine = qv_refine_suits(turns->query) && qv_engine_find("refine")->trust >= turns->trust;
+    if (take_named(turns, refine ? "refine" : "branch", 1) || take_named(turns, "enumerate", 1) ||
+        qv_query_done(turns->query))
         return;
     if (!take_named(turns, "mip", 0.5))
         take(turns, &persist, 1);

@@ -2,6 +2,7 @@
 
 #include "qverify.h"
 #include "verify/aim.h"
+#include "verify/certify.h"
 #include "verify/identity.h"
 #include "verify/pattern.h"
 #include "verify/rivalry.h"
@@ -288,7 +289,11 @@ json_t *qv_record_query(const struct qv_plan *plan, const struct qv_result *resu
     if (plan->purpose >= QV_PURPOSE_OPTIMIZE)
         record = with_answer(record, plan, result, counterexample);
     record = with(record, "counterexample", qv_record_text(plan->aim ? NULL : counterexample));
-    return with(record, "certificate", json_null());
+    char *certificate = result->certificate ? qv_certificate_path(plan, result) : NULL;
+    record = with(record, "certificate",
+                  result->certificate && !certificate ? NULL : qv_record_text(certificate));
+    free(certificate);
+    return record;
 }
 
 json_t *qv_record_summary(const struct qv_tally *tally)

@@ -54,6 +54,7 @@ struct qv_result {
     bool timed_out;               /* so more time may help */
     bool counterexample;          /* one comes with it */
     bool certificate;             /* one was written; see verify/certify.h */
+    int unwritten;                /* the number of the error that kept it from that, or 0 */
 
     double seconds, cpu_seconds;
     struct qv_range margin;

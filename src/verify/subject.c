@@ -32,7 +32,7 @@ bool qv_subject_read(struct qv_subject *subject, const struct qv_source *source,
                      struct qv_error *error)
 {
     bool any = options->runtime.given && options->runtime.whole == QV_RUNTIME_COUNT;
-    *subject = (struct qv_subject){.any = any};
+    *subject = (struct qv_subject){.any = any, .whole_range = whole_range};
     struct qv_read_options how = {.runtime_given = options->runtime.given && !any,
                                   .runtime = any ? 0 : (enum qv_runtime)options->runtime.whole,
                                   .integer_inputs = options->integer_inputs.text != NULL,

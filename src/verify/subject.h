@@ -2,6 +2,7 @@
 #ifndef QV_VERIFY_SUBJECT_H
 #define QV_VERIFY_SUBJECT_H
 
+#include "ir/loop_deploy.h"
 #include "read/model.h"
 #include "verify/front.h"
 #include "verify/options.h"
@@ -23,10 +24,11 @@ static inline bool qv_source_read(struct qv_source *source, const char *path,
 /* The network under one runtime's arithmetic. */
 struct qv_profile {
     struct qv_model model;
-    struct qv_graph *unrolled;    /* under --iterations, and otherwise NULL */
-    struct qv_graph *requantised; /* NULL unless --bits changes something */
-    const struct qv_graph *graph; /* whichever is checked */
-    struct qv_graph *hoisted;     /* the same function as engines like it better, or NULL */
+    struct qv_graph *unrolled;     /* under --iterations, and otherwise NULL */
+    struct qv_iteration iteration; /* that made it */
+    struct qv_graph *requantised;  /* NULL unless --bits changes something */
+    const struct qv_graph *graph;  /* whichever is checked */
+    struct qv_graph *hoisted;      /* the same function as engines like it better, or NULL */
     struct qv_front front;
 };
 
@@ -35,6 +37,7 @@ struct qv_subject {
     size_t count;
     struct qv_profile profiles[QV_RUNTIME_COUNT];
     bool any;
+    struct qv_range whole_range;         /* that it was read with */
     size_t profile_of[QV_RUNTIME_COUNT]; /* the one that computes as each runtime that was read */
 };
 

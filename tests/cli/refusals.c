@@ -18,7 +18,7 @@ Test(refusals, usage)
     assert_refused("--timeout", DUELS, "--timeout", "-1");
     assert_refused("--seed", DUELS, "--seed", "1.5");
     assert_refused("'magic' is not one of", DUELS, "--eps", "1", "--engine", "attack,magic");
-    assert_refused("certificates", DUELS, "--eps", "1", "--trust", "checked");
+    assert_refused("certificates", DUELS, "--eps", "1", "--trust", "checked", "--engine", "mip");
     assert_refused("--bits", DUELS, "--eps", "1", "--bits", "17");
 }
 

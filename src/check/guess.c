@@ -1,0 +1,114 @@
+/* The multipliers that a certificate leaves to the checker. Any choice is sound, so an audit can
+ * skip this file. The choices follow those of the search, whose bounds they have to match. */
+#include "base/vector.h"
+#include "check/checker.h"
+
+static int64_t whole_near(double value)
+{
+    return (int64_t)qv_clamp(value, -0x1p62, 0x1p62);
+}
+
+/* Segments that meet at a threshold leave edges that are all but upright. */
+static double edge_slope(const struct qv_boundary *boundary, size_t edge)
+{
+    struct qv_vertex a = boundary->vertex[edge];
+    struct qv_vertex b = boundary->vertex[edge + 1];
+    return b.x > a.x ? (double)(b.y - a.y) / (double)(b.x - a.x) : 0;
+}
+
+double qv_guess_middle_slope(const struct qv_boundary *boundary)
+{
+    if (boundary->count < 2)
+        return 0;
+    int64_t twice_middle = boundary->vertex[0].x + boundary->vertex[boundary->count - 1].x;
+    size_t edge = 0;
+    while (edge + 2 < boundary->count && 2 * boundary->vertex[edge + 1].x < twice_middle)
+        edge++;
+    return edge_slope(boundary, edge);
+}
+
+int64_t qv_guess_by_line(struct qv_checker *checker, uint32_t v, int64_t g)
+{
+    const struct qv_neuron_notes *notes = checker->variables[v].notes;
+    return whole_near((double)g * (notes->slopes_given == checker->slopes_given
+                                       ? notes->slope[g < 0]
+                                       : qv_neuron_boundary(checker, v, g < 0)->slope));
+}
+
+/* A coefficient that works against the held one undoes that first, at the held slope. */
+int64_t qv_guess_on_top(struct qv_checker *checker, uint32_t v, int64_t g)
+{
+    const struct qv_neuron_notes *notes = checker->variables[v].notes;
+    double held = notes->held == checker->held.stamp ? (double)notes->g : 0;
+    double undone = qv_clamp((double)g, qv_min(-held, 0), qv_max(-held, 0));
+    double q = 0;
+    if (undone != (double)g)
+        q = ((double)g - undone) * qv_neuron_boundary(checker, v, g < 0)->slope;
+    const struct qv_boundary *boundary =
+        undone != 0 ? qv_neuron_boundary(checker, v, held < 0) : NULL;
+    if (!boundary || boundary->count < 2)
+        return whole_near(q);
+    size_t first = 0;
+    size_t last = boundary->count - 2;
+    first += first < last && boundary->vertex[1].x <= boundary->vertex[0].x;
+    last -= first < last && boundary->vertex[last + 1].x <= boundary->vertex[last].x;
+    double ends[2] = {edge_slope(boundary, first), edge_slope(boundary, last)};
+    return whole_near(q + undone * qv_clamp((double)notes->q / held, qv_min(ends[0], ends[1]),
+                                            qv_max(ends[0], ends[1])));
+}
+
+/* Below, the member with the highest middle. Above, the chords of relu(member - t). No q moves by
+ * more than g. */
+void qv_guess_for_peak(const struct qv_checker *checker, size_t count, int64_t g, int64_t *q)
+{
+    double top[3] = {-INFINITY, -INFINITY, -INFINITY};
+    double t = -INFINITY;
+    double highest = -INFINITY;
+    size_t leader = 0;
+    for (size_t k = 0; k < count; k++) {
+        struct qv_range range = qv_check_range(checker, checker->members[k]);
+        t = qv_max(t, range.lower);
+        top[2] = qv_max(top[2], qv_min(top[1], range.upper));
+        top[1] = qv_max(top[1], qv_min(top[0], range.upper));
+        top[0] = qv_max(top[0], range.upper);
+        leader = range.lower + range.upper > highest ? k : leader;
+        highest = qv_max(highest, range.lower + range.upper);
+    }
+    t = qv_max(t, top[2]);
+    if (g > 0)
+        q[leader] += g;
+    for (size_t k = 0; g < 0 && k < count; k++) {
+        struct qv_range range = qv_check_range(checker, checker->members[k]);
+        if (range.upper > t)
+            q[k] += whole_near((double)g * ((range.upper - t) / (range.upper - range.lower)));
+    }
+}
+
+bool qv_guess_worth_narrowing(struct qv_checker *checker, qv_id node, size_t index)
+{
+    struct qv_range range = qv_check_range(checker, qv_check_element(checker, node, index));
+    for (qv_id id = node + 1; range.lower < range.upper && id < checker->graph->count; id++) {
+        const struct qv_node *user = &checker->graph->nodes[id];
+        if (user->kind == QV_AFFINE || qv_node_source(user, 0) != node)
+            continue;
+        if (user->kind != QV_MAP || qv_table_find(qv_node_table(user, index), range.lower) !=
+                                        qv_table_find(qv_node_table(user, index), range.upper))
+            return true;
+    }
+    return false;
+}
+
+QV_VECTORISED static void share_out(const int32_t *weights, const float *tilt, size_t count,
+                                    double weight, float centre, int64_t *restrict shares)
+{
+    for (size_t k = 0; k < count; k++) {
+        double share = (double)centre - (weights[k] > 0 ? 1.0 : -1.0) * tilt[k];
+        shares[k] = (int64_t)(weight * weights[k] * qv_clamp(share, 0, 1));
+    }
+}
+
+void qv_guess_shares(const struct qv_checker *checker, const struct qv_weight_run *run,
+                     int64_t weight, float centre, int64_t *shares)
+{
+    share_out(run->weight, checker->tilt + run->first, run->length, (double)weight, centre, shares);
+}

@@ -1,0 +1,211 @@
+/* The one routine that turns multipliers into a bound.
+ *
+ * It takes the variables from the last to the first. A sum is replaced by its row. A neuron with
+ * the coefficient g is split as g * Y = (g * Y - q * X) + q * X for any q, and the bracket is
+ * replaced by its least value. What is left on the inputs is least at a corner of their box. */
+#include "base/vector.h"
+#include "check/checker.h"
+
+#define MOST_LOAD ((qv_wide)1 << 62)
+
+void qv_ledger_start(struct qv_checker *checker, int unit)
+{
+    struct qv_ledger *ledger = &checker->ledger;
+    ledger->unit = unit;
+    ledger->total = ledger->load = 0;
+    ledger->spoilt = false;
+}
+
+bool qv_ledger_charge(struct qv_ledger *ledger, qv_wide amount)
+{
+    ledger->spoilt |= amount >= MOST_LOAD - ledger->load;
+    ledger->load += ledger->spoilt ? 0 : amount;
+    return !ledger->spoilt;
+}
+
+/* No amount passes 2^126, so the total cannot wrap before it is seen to be too large. */
+void qv_ledger_add(struct qv_ledger *ledger, qv_wide amount)
+{
+    ledger->total += amount;
+    if (qv_wide_abs(ledger->total) >= QV_FIXED_HUGE / 2) {
+        ledger->spoilt = true;
+        ledger->total = 0;
+    }
+}
+
+void qv_ledger_mark(struct qv_ledger *ledger, uint32_t first, uint32_t length)
+{
+    size_t last = (size_t)first + length - 1;
+    for (size_t word = first / 64; word <= last / 64; word++)
+        ledger->live[word] |= (word == first / 64 ? ~0ULL << first % 64 : ~0ULL) &
+                              (word == last / 64 ? ~0ULL >> (63 - last % 64) : ~0ULL);
+    ledger->top = last / 64 > ledger->top ? last / 64 : ledger->top;
+}
+
+void qv_ledger_put(struct qv_ledger *ledger, uint32_t v, qv_wide coefficient)
+{
+    if (coefficient == 0 || !qv_ledger_charge(ledger, qv_wide_abs(coefficient)))
+        return;
+    ledger->coefficient[v] += (int64_t)coefficient;
+    ledger->live[v / 64] |= 1ULL << v % 64;
+    ledger->top = v / 64 > ledger->top ? v / 64 : ledger->top;
+}
+
+/* Both factors are cut in two, so that 512 of each of the four products fit in 64 bits. */
+QV_VECTORISED static qv_wide least_of_block(const int64_t *coefficient, const int64_t *lower,
+                                            const int64_t *upper, size_t count)
+{
+    int64_t low = 0;
+    int64_t middle = 0;
+    int64_t upper_middle = 0;
+    int64_t high = 0;
+    for (size_t k = 0; k < count; k++) {
+        int64_t c = coefficient[k];
+        int64_t x = upper[k] + ((lower[k] - upper[k]) & (c > 0 ? -1 : 0));
+        low += (c & 0x7fffffff) * (x & 0x1fffff);
+        middle += (c & 0x7fffffff) * (x >> 21);
+        upper_middle += (c >> 31) * (x & 0x1fffff);
+        high += (c >> 31) * (x >> 21);
+    }
+    return low + (qv_wide)middle * (1 << 21) + (qv_wide)upper_middle * (1LL << 31) +
+           (qv_wide)high * (1LL << 52);
+}
+
+qv_wide qv_ledger_least(const struct qv_checker *checker, uint32_t first, size_t length,
+                        const int64_t *coefficient)
+{
+    qv_wide least = 0;
+    for (size_t done = 0; done < length; done += 512)
+        least += least_of_block(coefficient + done, checker->lower + first + done,
+                                checker->upper + first + done,
+                                length - done < 512 ? length - done : 512);
+    return least;
+}
+
+QV_INLINE void substitute_sum(struct qv_checker *checker, uint32_t v, int64_t g)
+{
+    struct qv_ledger *ledger = &checker->ledger;
+    const struct qv_check_variable *sum = &checker->variables[v];
+    int64_t step = (int64_t)1 << sum->shift;
+    int64_t multiplier = (g + step / 2) >> sum->shift;
+    int64_t size = multiplier < 0 ? -multiplier : multiplier;
+    if (!qv_ledger_charge(ledger, (qv_wide)size * sum->widest))
+        return;
+    qv_ledger_add(ledger, qv_check_least(checker, v, g - multiplier * step) +
+                              multiplier * sum->bias - size * sum->now.band);
+    for (const struct qv_weight_run *run = sum->runs; size && run < sum->runs + sum->run_count;
+         run++) {
+        int64_t *restrict target = ledger->coefficient + run->first;
+        const int32_t *restrict weight = run->weight;
+        for (size_t k = 0, length = run->length; k < length; k++)
+            target[k] += multiplier * weight[k];
+        qv_ledger_mark(ledger, run->first, run->length);
+    }
+}
+
+QV_INLINE void substitute_neuron(struct qv_checker *checker, uint32_t v, int64_t g, unsigned mode)
+{
+    struct qv_ledger *ledger = &checker->ledger;
+    const struct qv_check_variable *neuron = &checker->variables[v];
+    struct qv_neuron_notes *notes = neuron->notes;
+    bool held = mode & QV_LEDGER_ON_TOP && notes->held == checker->held.stamp;
+    bool fixed = qv_check_fixed(checker, v);
+    qv_wide q = ledger->passed[v];
+    ledger->passed[v] = 0;
+    if (!fixed && mode & QV_LEDGER_ON_TOP)
+        q += qv_guess_on_top(checker, v, g);
+    else if (!fixed && mode & QV_LEDGER_LINES)
+        q += qv_guess_by_line(checker, v, g);
+    qv_ledger_put(ledger, neuron->source, q);
+    if (ledger->spoilt) {
+        notes->knee_weight = 0;
+        return;
+    }
+    if (held) {
+        g += notes->g;
+        q += notes->q;
+    }
+    qv_wide least = notes->knee_weight ? qv_knee_least(checker, v, g, (int64_t)q)
+                    : fixed && q == 0  ? qv_check_least(checker, v, g)
+                                       : qv_neuron_least(checker, v, g, (int64_t)q);
+    qv_ledger_add(ledger, held ? least - notes->least : least);
+    if (mode & QV_LEDGER_HOLD) {
+        notes->held = checker->held.stamp;
+        notes->g = g;
+        notes->q = (int64_t)q;
+        notes->least = least;
+    }
+}
+
+/* Those of the words from `first` up to `end`, which are at most eight. */
+QV_INLINE void substitute_inputs(struct qv_checker *checker, size_t first, size_t end,
+                                 unsigned mode)
+{
+    struct qv_ledger *ledger = &checker->ledger;
+    struct qv_held_bound *held = &checker->held;
+    int64_t *restrict coefficient = ledger->coefficient + 64 * first;
+    int64_t *restrict before = held->input + 64 * first;
+    size_t count = (64 * end < checker->inputs ? 64 * end : checker->inputs) - 64 * first;
+    if (mode & QV_LEDGER_ON_TOP) {
+        for (size_t k = 0; k < count; k++)
+            coefficient[k] += before[k];
+        for (size_t word = first; word < end; word++)
+            qv_ledger_add(ledger, -held->input_least[word]);
+    }
+    qv_wide least = qv_ledger_least(checker, 64 * (uint32_t)first, count, coefficient);
+    qv_ledger_add(ledger, least);
+    if (mode & QV_LEDGER_HOLD) {
+        memcpy(before, coefficient, count * sizeof *before);
+        held->input_least[first] = least;
+    }
+    memset(coefficient, 0, count * sizeof *coefficient);
+}
+
+QV_VECTORISED static void substitute_all(struct qv_checker *checker, unsigned mode, uint32_t stop)
+{
+    struct qv_ledger *ledger = &checker->ledger;
+    for (size_t word = ledger->top + 1; word-- > checker->inputs / 64;)
+        while (ledger->live[word]) {
+            uint32_t v = 64 * (uint32_t)word + 63 - (uint32_t)__builtin_clzll(ledger->live[word]);
+            if (v < checker->inputs)
+                break;
+            int64_t g = ledger->coefficient[v];
+            enum qv_role role = checker->variables[v].now.role;
+            ledger->live[word] ^= 1ULL << v % 64;
+            ledger->coefficient[v] = 0;
+            if (v < stop || (mode & QV_LEDGER_ONLY_LINES && qv_check_fixed(checker, v)))
+                qv_ledger_add(ledger, qv_check_least(checker, v, g));
+            else if (role == QV_ROLE_SUM)
+                substitute_sum(checker, v, g);
+            else if (role == QV_ROLE_NEURON)
+                substitute_neuron(checker, v, g, mode);
+            else
+                qv_peak_substitute(checker, v, g, mode & (QV_LEDGER_LINES | QV_LEDGER_ON_TOP));
+        }
+    size_t words = (checker->inputs + 63) / 64;
+    for (size_t first = 0, end = 1; first < words; first = end++) {
+        if (!ledger->live[first] && !(mode & QV_LEDGER_HOLD))
+            continue;
+        while (!(mode & QV_LEDGER_HOLD) && end < words && end < first + 8 && ledger->live[end])
+            end++;
+        substitute_inputs(checker, first, end, mode);
+    }
+    memset(ledger->live, 0, words * sizeof *ledger->live);
+    ledger->top = 0;
+}
+
+bool qv_ledger_finish(struct qv_checker *checker, unsigned mode, uint32_t stop)
+{
+    struct qv_ledger *ledger = &checker->ledger;
+    struct qv_held_bound *held = &checker->held;
+    if (mode & QV_LEDGER_HOLD)
+        held->stamp = ++checker->clock;
+    substitute_all(checker, mode, stop);
+    if (mode & QV_LEDGER_HOLD) {
+        held->stamp = ledger->spoilt ? 0 : held->stamp;
+        held->unit = ledger->unit;
+        held->total = ledger->total;
+        held->load = ledger->load;
+    }
+    return !ledger->spoilt && !checker->error->fault;
+}
