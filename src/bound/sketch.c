@@ -123,42 +123,31 @@ static void add_sums(struct qv_sketch *sketch, qv_id id)
         finish_sums(sketch, &sums, rows);
 }
 
-static float slope_to(const struct qv_sketch_side *side, size_t k, float x, float y)
+static float edge_slope(const struct qv_corner *edge, double unit)
 {
-    return (y - side->y[k]) / (x - side->x[k]);
+    return (float)((edge[1].y - edge[0].y) / (edge[1].x - edge[0].x) / unit);
 }
 
-/* Keeps the corners of the hull on one side, without its two ends. False if there are none. */
-static bool find_corners(const struct qv_sketch *sketch, const struct qv_sketch_operation *neuron,
-                         const struct qv_corner *corners, size_t count, float sign,
-                         struct qv_sketch_side *side)
+/* Lets the line on one side turn about the inner corners of the hull, if there are any. */
+static void let_turn(const struct qv_sketch *sketch, const struct qv_sketch_operation *neuron,
+                     const struct qv_corner *corners, size_t count, int s)
 {
-    size_t kept = 0;
-    for (size_t k = 0; k < count; k++) {
-        float x = scaled(sketch, neuron->source, corners[k].x);
-        float y = scaled(sketch, neuron->result, corners[k].y);
-        if (kept && x <= side->x[kept - 1]) {
-            if (sign * y >= sign * side->y[kept - 1])
-                continue;
-            kept--;
-        }
-        while (kept > 1 &&
-               sign * slope_to(side, kept - 2, x, y) <=
-                   sign * slope_to(side, kept - 2, side->x[kept - 1], side->y[kept - 1]))
-            kept--;
-        side->x[kept] = x;
-        side->y[kept++] = y;
-    }
-    if (kept < 3)
-        return false;
-    float left = slope_to(side, 0, side->x[1], side->y[1]);
-    float right = slope_to(side, kept - 2, side->x[kept - 1], side->y[kept - 1]);
+    struct qv_sketch_bend *bend = neuron->bend;
+    struct qv_sketch_side *side = &bend->sides[s];
+    struct qv_corner hull[QV_MOST_CORNERS];
+    count = qv_corners_hull(corners, count, s == QV_BELOW ? -1 : 1, hull);
+    if (count < 3)
+        return;
+    float left = edge_slope(hull, bend->choice.unit);
+    float right = edge_slope(hull + count - 2, bend->choice.unit);
     side->least = fminf(left, right);
     side->most = fmaxf(left, right);
-    side->count = kept - 2;
-    memmove(side->x, side->x + 1, side->count * sizeof *side->x);
-    memmove(side->y, side->y + 1, side->count * sizeof *side->y);
-    return true;
+    side->count = count - 2;
+    for (size_t k = 0; k < side->count; k++) {
+        side->x[k] = scaled(sketch, neuron->source, hull[k + 1].x);
+        side->y[k] = scaled(sketch, neuron->result, hull[k + 1].y);
+    }
+    bend->choice.slope[s] = &bend->slope[s];
 }
 
 static void add_cut(struct qv_sketch *sketch, const struct qv_sketch_operation *neuron)
@@ -213,11 +202,8 @@ static const struct qv_choice *add_neuron(struct qv_sketch *sketch, qv_id id, si
     bend->choice.unit = unit;
     for (int s = 0; s < 2; s++) {
         bend->sides[s] = sides[s];
-        if (sketch->slopes &&
-            find_corners(sketch, neuron, corners, count, s == QV_BELOW ? 1 : -1, &sides[s])) {
-            bend->sides[s] = sides[s];
-            bend->choice.slope[s] = &bend->slope[s];
-        }
+        if (sketch->slopes)
+            let_turn(sketch, neuron, corners, count, s);
     }
     if (sketch->cuts)
         bend->choice.hinge =

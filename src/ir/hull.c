@@ -170,3 +170,25 @@ double qv_hull_slope(const struct qv_corner *corners, size_t count, double side,
         }
     return slope;
 }
+
+size_t qv_corners_hull(const struct qv_corner *corners, size_t count, int side,
+                       struct qv_corner *hull)
+{
+    size_t size = 0;
+    for (size_t c = 0; c < count; c++) {
+        struct qv_corner next = corners[c];
+        if (size > 0 && hull[size - 1].x == next.x) {
+            if (side * next.y <= side * hull[size - 1].y)
+                continue;
+            size--;
+        }
+        for (; size >= 2; size--) {
+            struct qv_corner a = hull[size - 2];
+            struct qv_corner b = hull[size - 1];
+            if (side * ((b.y - a.y) * (next.x - a.x) - (next.y - a.y) * (b.x - a.x)) > 0)
+                break;
+        }
+        hull[size++] = next;
+    }
+    return size;
+}

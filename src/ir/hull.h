@@ -28,4 +28,8 @@ size_t qv_hull_corners(const struct qv_table *table, struct qv_range range,
  * slope to the left. */
 double qv_hull_slope(const struct qv_corner *corners, size_t count, double side, double x);
 
+/* The vertices of the upper hull, or for side -1 of the lower, of corners in order of x. */
+size_t qv_corners_hull(const struct qv_corner *corners, size_t count, int side,
+                       struct qv_corner *hull);
+
 #endif

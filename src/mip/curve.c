@@ -15,28 +15,6 @@ struct qv_range qv_corners_span(const struct qv_corner *corners, size_t count, d
     return span;
 }
 
-size_t qv_corners_hull(const struct qv_corner *corners, size_t count, int side,
-                       struct qv_corner *hull)
-{
-    size_t size = 0;
-    for (size_t c = 0; c < count; c++) {
-        struct qv_corner next = corners[c];
-        if (size > 0 && hull[size - 1].x == next.x) {
-            if (side * next.y <= side * hull[size - 1].y)
-                continue;
-            size--;
-        }
-        for (; size >= 2; size--) {
-            struct qv_corner a = hull[size - 2];
-            struct qv_corner b = hull[size - 1];
-            if (side * ((b.y - a.y) * (next.x - a.x) - (next.y - a.y) * (b.x - a.x)) > 0)
-                break;
-        }
-        hull[size++] = next;
-    }
-    return size;
-}
-
 static void trace_corners(struct qv_curve *curve, const struct qv_table *table,
                           struct qv_range range, size_t first, size_t last)
 {

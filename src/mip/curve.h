@@ -50,8 +50,4 @@ static inline double qv_curve_slope(const struct qv_curve *curve, size_t piece)
     return curve->pieces[piece].rise / curve->pieces[piece].run;
 }
 
-/* The vertices of the upper hull, or for side -1 of the lower, of corners in order of x. */
-size_t qv_corners_hull(const struct qv_corner *corners, size_t count, int side,
-                       struct qv_corner *hull);
-
 #endif

@@ -1,5 +1,7 @@
 #include "mip/search.h"
 
+#include "ir/rank.h"
+
 #include <stdlib.h>
 
 enum { MOST_EXCLUSIONS = 256 };
@@ -125,33 +127,19 @@ static void decide_goal(struct search *search, struct qv_goal *goal)
     search->session->notify(search->session->context, query);
 }
 
-struct turn {
-    double distance;
-    size_t goal;
-};
-
-static int by_distance(const void *a, const void *b)
-{
-    const struct turn *first = a;
-    const struct turn *second = b;
-    if (first->distance != second->distance)
-        return first->distance < second->distance ? -1 : 1;
-    return first->goal < second->goal ? -1 : 1;
-}
-
-static void order_goals(struct qv_query *query, struct turn *turns)
+static void order_goals(struct qv_query *query, struct qv_rank *turns)
 {
     qv_query_recall(query);
     for (size_t g = 0; g < query->goal_count; g++)
-        turns[g] = (struct turn){qv_goal_value(&query->goals[g], query->values), g};
-    qsort(turns, query->goal_count, sizeof *turns, by_distance);
+        turns[g] = (struct qv_rank){qv_goal_value(&query->goals[g], query->values), g};
+    qsort(turns, query->goal_count, sizeof *turns, qv_rank_compare);
 }
 
 void qv_mip_search(const struct qv_session *session)
 {
     struct qv_query *query = session->query;
     struct search search = {.session = session, .query = query};
-    struct turn *turns = QV_NEW(&search.arena, struct turn, query->goal_count);
+    struct qv_rank *turns = QV_NEW(&search.arena, struct qv_rank, query->goal_count);
     if (turns)
         order_goals(query, turns);
     for (size_t t = 0; turns && t < query->goal_count && !query->falsified; t++)

@@ -1,5 +1,7 @@
 #include "sat/circuit.h"
 
+#include "ir/rank.h"
+
 #include <stdlib.h>
 
 void qv_circuit_release(struct qv_circuit *circuit)
@@ -78,24 +80,10 @@ double qv_circuit_distance(const struct qv_circuit *circuit, size_t goal, const 
     return (circuit->variables[gate].least - value) / qv_max(sum->upper - value, 1);
 }
 
-struct ranked {
-    double distance;
-    size_t goal;
-};
-
-static int by_distance(const void *a, const void *b)
-{
-    const struct ranked *p = a;
-    const struct ranked *q = b;
-    if (p->distance != q->distance)
-        return p->distance < q->distance ? -1 : 1;
-    return (p->goal > q->goal) - (p->goal < q->goal);
-}
-
 size_t *qv_circuit_rank_goals(struct qv_circuit *circuit, int32_t *values, size_t *count)
 {
     size_t total = circuit->query->goal_count;
-    struct ranked *ranked = QV_NEW(&circuit->arena, struct ranked, total);
+    struct qv_rank *ranked = QV_NEW(&circuit->arena, struct qv_rank, total);
     size_t *goals = QV_NEW(&circuit->arena, size_t, total);
     *count = 0;
     if (!ranked || !goals)
@@ -103,8 +91,8 @@ size_t *qv_circuit_rank_goals(struct qv_circuit *circuit, int32_t *values, size_
     qv_circuit_evaluate_best(circuit, values);
     for (size_t g = 0; g < total; g++)
         if (qv_circuit_open(circuit, g))
-            ranked[(*count)++] = (struct ranked){qv_circuit_distance(circuit, g, values), g};
-    qsort(ranked, *count, sizeof *ranked, by_distance);
+            ranked[(*count)++] = (struct qv_rank){qv_circuit_distance(circuit, g, values), g};
+    qsort(ranked, *count, sizeof *ranked, qv_rank_compare);
     for (size_t k = 0; k < *count; k++)
         goals[k] = ranked[k].goal;
     return goals;
