@@ -37,6 +37,9 @@ bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_
         if (head->multiplier < 1 || head->exponent < -31 || head->exponent > MOST_INT16_EXPONENT)
             return qv_fail(error, "the scale of an int16 softmax is out of range");
     }
+    if (head->logarithm && (head->softmax != QV_SOFTMAX_FLOAT || head->after))
+        return qv_fail(error,
+                       "only a float softmax takes a logarithm, and no table may follow that");
     if (!head->after)
         return true;
     if (!qv_table_prepare(head->after, head->softmax != QV_SOFTMAX_FLOAT, arena, error))
@@ -48,6 +51,8 @@ bool qv_head_prepare(struct qv_head *head, size_t size, bool integer, struct qv_
 
 struct qv_range qv_head_results(const struct qv_head *head)
 {
+    if (head->logarithm)
+        return (struct qv_range){-INFINITY, 0};
     if (head->softmax == QV_SOFTMAX_INT8)
         return (struct qv_range){INT8_MIN, INT8_MAX};
     return (struct qv_range){0, is_int16(head) ? INT16_MAX : 1};
@@ -122,7 +127,8 @@ static void softmax_float(const struct qv_head *head, const double *logits, doub
         sum += (float)output[i];
     }
     for (size_t i = 0; i < head->width; i++)
-        output[i] = (float)output[i] / sum;
+        output[i] = head->logarithm ? (float)(logits[i] - top) * head->beta - logf(sum)
+                                    : (float)output[i] / sum;
 }
 
 void qv_head_apply(const struct qv_head *head, const double *logits, size_t size, double *output)
@@ -161,7 +167,8 @@ double qv_head_rate(const struct qv_head *head)
 }
 
 /* Each fixed-point exponential is within 2^-20 of the real one and loses 2^-20 more when it is
- * summed, and the sum is at least 1. Float kernels err by a few units of 2^-24 per term.
+ * summed, and the sum is at least 1. Float kernels err by a few units of 2^-24 per term. So does
+ * the exponential of a computed logarithm, since p * |log p| is below 1.
  *
  * In units of 2^-15, each int16 exponential is within 2.5 of the real one, apart from a factor that
  * all share, and so moves a probability by about that. Rounding the arguments adds 2, and the
@@ -190,6 +197,8 @@ struct qv_range qv_head_probabilities(const struct qv_head *head, struct qv_rang
         raw = (struct qv_range){ceil(raw.lower), floor(raw.upper)};
     if (qv_range_empty(raw))
         return QV_NOTHING;
+    if (head->logarithm)
+        raw = (struct qv_range){exp(raw.lower), exp(raw.upper)};
     double steps = steps_of(head);
     if (fixed)
         raw = (struct qv_range){(raw.lower - whole.lower - 0.5) / steps,
@@ -204,6 +213,8 @@ struct qv_range qv_head_outputs(const struct qv_head *head, struct qv_range prob
     double tolerance = qv_head_tolerance(head);
     struct qv_range raw = {qv_max(probabilities.lower - tolerance, 0),
                            qv_min(probabilities.upper + tolerance, 1)};
+    if (head->logarithm)
+        return (struct qv_range){qv_max(log(raw.lower), -4.0 * FLT_MAX), log(raw.upper)};
     struct qv_range whole = qv_head_results(head);
     double steps = steps_of(head);
     if (head->softmax != QV_SOFTMAX_FLOAT)

@@ -16,6 +16,7 @@ struct qv_head {
     enum qv_softmax softmax;
     size_t width;                 /* logits in one softmax; divides the output's size */
     float beta;                   /* FLOAT */
+    bool logarithm;               /* FLOAT, without `after`: the results are log-probabilities */
     int32_t multiplier, exponent; /* of beta * input scale * 2^26 for INT8, * 6553.5 for INT16 */
     struct qv_table *after;       /* a rising staircase applied to each result, or NULL */
 };

@@ -52,7 +52,8 @@ bool qv_same_node(const struct qv_node *a, const struct qv_node *b)
 bool qv_same_head(const struct qv_head *p, const struct qv_head *q)
 {
     return p->softmax == q->softmax && p->width == q->width && p->beta == q->beta &&
-           p->multiplier == q->multiplier && p->exponent == q->exponent && !p->after == !q->after &&
+           p->logarithm == q->logarithm && p->multiplier == q->multiplier &&
+           p->exponent == q->exponent && !p->after == !q->after &&
            (!p->after || qv_table_same(p->after, q->after));
 }
 

@@ -128,8 +128,13 @@ static double after_softmax(const void *chain, double probability)
 static bool add_head(struct reader *reader, const struct value *value)
 {
     struct qv_graph *graph = reader->lowering.graph;
-    graph->head = (struct qv_head){.softmax = QV_SOFTMAX_FLOAT, .width = value->softmax, .beta = 1};
+    graph->head = (struct qv_head){.softmax = QV_SOFTMAX_FLOAT,
+                                   .width = value->softmax,
+                                   .beta = 1,
+                                   .logarithm = value->logarithm};
     const struct chain *chain = &value->chain;
+    if (value->logarithm && (chain->count || value->index))
+        return refuse(reader, "nothing may follow the final LogSoftmax");
     bool quantised = false;
     bool plain = !value->index && qv_onnx_chain_period(chain, 1) == 1;
     for (size_t k = 0; k < chain->count; k++) {

@@ -289,6 +289,7 @@ static struct qv_head read_head(struct qv_scanner *scanner, size_t size)
         (enum qv_softmax)qv_scan_choice(scanner, qv_qnn_softmaxes, QV_COUNT(qv_qnn_softmaxes));
     if (head.softmax == QV_SOFTMAX_FLOAT) {
         head.beta = (float)qv_scan_number(scanner);
+        head.logarithm = qv_scan_accept(scanner, "log");
     } else {
         head.multiplier = (int32_t)qv_scan_whole(scanner, 1, INT32_MAX);
         head.exponent = (int32_t)qv_scan_whole(scanner, -31, 31);

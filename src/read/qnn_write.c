@@ -302,7 +302,7 @@ static void put_output(struct writer *writer, const struct qv_graph *graph)
         put_number(writer, head->beta);
     else
         put_pair(writer, "", head->multiplier, head->exponent);
-    fprintf(writer->stream, " width %zu", head->width);
+    fprintf(writer->stream, "%s width %zu", head->logarithm ? " log" : "", head->width);
     if (head->after) {
         put(writer, " then ");
         put_table(writer, head->after);
@@ -326,7 +326,8 @@ static void put_rows(struct writer *writer, const char *word, const struct qv_ar
 static void put_model(struct writer *writer, const struct qv_model *model)
 {
     const struct qv_graph *graph = model->graph;
-    fprintf(writer->stream, "qnn %d\nruntime %s", graph->loops ? QV_QNN_LOOP_VERSION : 1,
+    fprintf(writer->stream, "qnn %d\nruntime %s",
+            graph->loops || graph->head.logarithm ? QV_QNN_LOOP_VERSION : 1,
             qv_runtime_name(graph->runtime));
     for (size_t k = 0; k < model->note_count; k++) {
         put(writer, "\nnote");

@@ -41,7 +41,7 @@ static const struct fixture floats[] = {
     {"float_cnn", "iaamxa", FLOAT},   {"float_residual", NULL, FLOAT},
     {"float_sequence", NULL, FLOAT},  {"shapes", NULL, EXACT},
     {"padded_maximum", NULL, EXACT},  {"old_opset", NULL, FLOAT},
-    {"float64_floor", "iaMa", 1e-12},
+    {"float64_floor", "iaMa", 1e-12}, {"log_softmax", NULL, FLOAT},
 };
 
 Test(onnx, float_networks_match_onnxruntime)

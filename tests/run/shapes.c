@@ -291,12 +291,10 @@ static void add_output(struct maker *maker)
     const struct qv_node *last = top(maker);
     graph->output = (struct qv_port){.type = QV_FLOAT64, .shape = {1, {last->size}}};
     if (last->integer && last->range.upper - last->range.lower <= 255 && !graph->nodes[0].integer) {
-        graph->head = (struct qv_head){QV_SOFTMAX_INT8,
-                                       maker->channels,
-                                       0,
-                                       between(maker, 1 << 30, INT32_MAX),
-                                       between(maker, 18, 26),
-                                       NULL};
+        graph->head = (struct qv_head){.softmax = QV_SOFTMAX_INT8,
+                                       .width = maker->channels,
+                                       .multiplier = between(maker, 1 << 30, INT32_MAX),
+                                       .exponent = between(maker, 18, 26)};
         graph->output.type = QV_INT8;
     } else if (!last->integer && one_in(maker, 3)) {
         graph->head = (struct qv_head){QV_SOFTMAX_FLOAT, maker->channels, .beta = 1};

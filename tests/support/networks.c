@@ -429,8 +429,10 @@ struct instance instance_new(enum family family, uint64_t seed)
     if (family == FAMILY_SOFTMAX) {
         struct qv_rule rule = {0};
         qv_rule_set_factor(&rule, 0x1p26 * 0.004 * between(&maker, 1, 40));
-        graph->head =
-            (struct qv_head){QV_SOFTMAX_INT8, classes, 0, rule.multiplier, rule.exponent, NULL};
+        graph->head = (struct qv_head){.softmax = QV_SOFTMAX_INT8,
+                                       .width = classes,
+                                       .multiplier = rule.multiplier,
+                                       .exponent = rule.exponent};
     }
     struct qv_error error = {0};
     cr_assert(qv_graph_finish(graph, output, &error), "%s", error.message);

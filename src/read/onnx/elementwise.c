@@ -337,9 +337,9 @@ bool qv_onnx_cast(struct reader *reader, struct value *value, int variant)
            refuse(reader, "float32 and float64 activations in one model are not supported");
 }
 
+/* Variant 1 is LogSoftmax. */
 bool qv_onnx_softmax(struct reader *reader, struct value *value, int variant)
 {
-    (void)variant;
     struct lowering *lowering = &reader->lowering;
     size_t axis;
     int64_t opset = qv_onnx_int(reader, "opset", reader->opset);
@@ -357,6 +357,7 @@ bool qv_onnx_softmax(struct reader *reader, struct value *value, int variant)
     if (!qv_onnx_flush(lowering, value))
         return false;
     value->softmax = width;
+    value->logarithm = variant == 1;
     value->origin = NULL;
     return true;
 }

@@ -72,6 +72,7 @@ static const struct operator_row operators[] = {
     {"Sigmoid", STANDARD, 1, 1, qv_onnx_unary, STEP_SIGMOID, "consumed_inputs"},
     {"Sign", STANDARD, 1, 1, qv_onnx_unary, STEP_SIGN, ""},
     {"Slice", STANDARD, 1, 5, qv_onnx_slice, 0, "axes ends starts"},
+    {"LogSoftmax", STANDARD, 1, 1, qv_onnx_softmax, 1, "axis"},
     {"Softmax", STANDARD, 1, 1, qv_onnx_final_softmax, 0, "axis"},
     {"Sqrt", STANDARD, 1, 1, qv_onnx_folded, FOLDED_ROOT, ""},
     {"Squeeze", STANDARD, 1, 2, qv_onnx_squeeze, 0, "axes"},

@@ -71,6 +71,7 @@ struct value {
     struct chain chain;    /* its constants are in the order of the node */
     const uint32_t *index; /* element i is element index[i] of the node; NULL if that is i */
     size_t softmax;        /* the width of a softmax between the node and the chain, or 0 */
+    bool logarithm;        /* it is a LogSoftmax */
 
     double stored_scale, stored_zero; /* of the quantiser that it has just met, or a scale of 0 */
     const struct quantised *origin;   /* if this is the result of DequantizeLinear */
