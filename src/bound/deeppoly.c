@@ -82,6 +82,15 @@ static double bound_seeded(struct deeppoly *deeppoly, qv_id stop, size_t effort,
     return qv_backward_run(deeppoly->backward, stop, choices, bounds);
 }
 
+static void narrow_element(struct deeppoly *deeppoly, qv_id id, size_t index, double lower,
+                           double upper)
+{
+    struct qv_range range = {lower, upper};
+    if (deeppoly->graph->nodes[id].integer)
+        range = (struct qv_range){ceil(lower), floor(upper)};
+    qv_ranges_narrow(deeppoly->ranges, id, index, range);
+}
+
 static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *targets,
                            size_t count, qv_id stop)
 {
@@ -94,13 +103,8 @@ static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *
     if (!deeppoly->choosing)
         qv_proof_narrow(qv_proof_root(deeppoly->query->proof), id, targets, count, stop);
     double work = bound_seeded(deeppoly, stop, 1, bounds);
-    bool integer = deeppoly->graph->nodes[id].integer;
-    for (size_t k = 0; k < count; k++) {
-        struct qv_range range = {bounds[2 * k], -bounds[2 * k + 1]};
-        if (integer)
-            range = (struct qv_range){ceil(range.lower), floor(range.upper)};
-        qv_ranges_narrow(deeppoly->ranges, id, targets[k], range);
-    }
+    for (size_t k = 0; k < count; k++)
+        narrow_element(deeppoly, id, targets[k], bounds[2 * k], -bounds[2 * k + 1]);
     return work;
 }
 
@@ -369,6 +373,47 @@ static void close_goals_again(struct deeppoly *deeppoly)
         deeppoly->chooser && qv_chooser_extend(deeppoly->chooser, (qv_id)graph->count);
     if (deeppoly->choosing || move_lines(deeppoly, qv_values_new(graph, &deeppoly->arena)))
         close_goals(deeppoly);
+}
+
+/* Narrows a sum for those inputs alone that reach a goal. There its row is at most 0, so adding any
+ * positive multiple of the row to a function leaves a lower bound true. The multiple makes the
+ * row's own gap cost a fixed part of the range. */
+static void narrow_within(struct deeppoly *deeppoly, qv_id id, const struct qv_goal *goal)
+{
+    const struct qv_row *row = goal->rows;
+    size_t count = 2 * list_targets(deeppoly, id);
+    deeppoly->choosing = qv_chooser_extend(deeppoly->chooser, (qv_id)deeppoly->graph->count);
+    for (size_t done = 0; deeppoly->choosing && done < count && !qv_query_expired(deeppoly->query);
+         done += QV_LANES) {
+        int used = count - done < QV_LANES ? (int)(count - done) : QV_LANES;
+        const uint32_t *targets = deeppoly->targets + done / 2;
+        double constants[QV_LANES];
+        double bounds[QV_LANES];
+        for (int lane = 0; lane < used; lane++) {
+            struct qv_range range = qv_ranges_at(deeppoly->ranges, id, targets[lane / 2]);
+            double multiple = exp2(
+                qv_clamp(floor(log2((range.lower - range.upper) / (6 * goal->bound))), -60, 60));
+            seed(deeppoly, lane, id, targets[lane / 2], lane % 2 ? -1 : 1);
+            for (size_t k = 0; k < row->count; k++)
+                seed(deeppoly, lane, row->entries[k].node, row->entries[k].index,
+                     multiple * row->entries[k].weight);
+            constants[lane] = multiple * row->constant;
+        }
+        bound_seeded(deeppoly, 0, 1, bounds);
+        for (int lane = 0; lane < used; lane += 2)
+            narrow_element(deeppoly, id, targets[lane / 2],
+                           qv_below(bounds[lane] + constants[lane]),
+                           -qv_below(bounds[lane + 1] + constants[lane + 1]));
+    }
+}
+
+void qv_deeppoly_assume(struct qv_query *query, const struct qv_goal *goal, qv_id id)
+{
+    struct deeppoly deeppoly;
+    if (prepare(&deeppoly, query, (struct qv_sweep){.method = QV_BOUNDS_OPTC2V}) &&
+        sweep(&deeppoly))
+        narrow_within(&deeppoly, id, goal);
+    qv_arena_release(&deeppoly.arena);
 }
 
 void qv_deeppoly_sweep(struct qv_query *query, struct qv_sweep what)

@@ -14,6 +14,10 @@ struct qv_sweep {
 
 void qv_deeppoly_sweep(struct qv_query *query, struct qv_sweep what);
 
+/* Narrows one sum to the inputs that reach a goal of one row, whose bound is finite and negative.
+ * The query's ranges then hold for those inputs alone. */
+void qv_deeppoly_assume(struct qv_query *query, const struct qv_goal *goal, qv_id id);
+
 /* Narrows the query's ranges, as far as the deadline allows. Closes no goal. */
 void qv_deeppoly_narrow(struct qv_query *query);
 

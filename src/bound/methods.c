@@ -2,6 +2,8 @@
 
 #include "bound/deeppoly.h"
 
+#include <string.h>
+
 /* Each method starts from the ranges of the cheaper ones that it extends. Those often close every
  * goal, and they leave it fewer neurons to bound. */
 static void climb(struct qv_query *query, enum qv_bounds top, bool close)
@@ -44,7 +46,65 @@ void qv_lp_run(struct qv_query *query)
     run_programs(query, QV_BOUNDS_LP);
 }
 
+/* The last sum that neurons of a hidden layer read, or 0. */
+static qv_id last_hidden_sum(const struct qv_graph *graph)
+{
+    qv_id id = qv_graph_last(graph);
+    while (id > 0 && graph->nodes[id].kind != QV_AFFINE)
+        id--;
+    while (id > 0 && graph->nodes[id].kind == QV_AFFINE)
+        id--;
+    while (id > 0 && graph->nodes[id].kind != QV_AFFINE)
+        id--;
+    return id;
+}
+
+/* Tries a goal again on ranges of its own, which need to hold only where it is reached. */
+static bool close_within(const struct qv_query *query, const struct qv_goal *goal, qv_id sum)
+{
+    const struct qv_graph *graph = query->graph;
+    struct qv_arena arena = {0};
+    struct qv_goal own = *goal;
+    struct qv_query trial = *query;
+    trial.goals = &own;
+    trial.goal_count = 1;
+    if (qv_ranges_init(&trial.ranges, graph, &arena)) {
+        for (qv_id id = 0; id < graph->count; id++) {
+            size_t bytes = graph->nodes[id].size * sizeof(double);
+            memcpy(trial.ranges.lower[id], query->ranges.lower[id], bytes);
+            memcpy(trial.ranges.upper[id], query->ranges.upper[id], bytes);
+            if (query->ranges.band[id])
+                memcpy(trial.ranges.band[id], query->ranges.band[id], bytes);
+        }
+        qv_deeppoly_assume(&trial, goal, sum);
+        qv_ranges_propagate(&trial.ranges, graph, sum + 1);
+        qv_deeppoly_sweep(&trial, (struct qv_sweep){QV_BOUNDS_OPTC2V, .close = true});
+    }
+    qv_arena_release(&arena);
+    return own.closed;
+}
+
+/* The farthest goal goes first, as the others are no use while it stays open. */
+static void close_near_misses(struct qv_query *query)
+{
+    qv_id sum = last_hidden_sum(query->graph);
+    while (sum && !qv_query_done(query) && !qv_query_expired(query)) {
+        struct qv_goal *farthest = NULL;
+        for (struct qv_goal *goal = query->goals; goal < query->goals + query->goal_count; goal++)
+            if (!goal->closed && (!farthest || goal->bound < farthest->bound))
+                farthest = goal;
+        if (!farthest || farthest->row_count != 1 ||
+            !(farthest->bound < 0 && isfinite(farthest->bound)) ||
+            !close_within(query, farthest, sum))
+            return;
+        qv_query_close(query, farthest, QV_TRUST_SOUND);
+    }
+}
+
 void qv_optc2v_run(struct qv_query *query)
 {
     run_programs(query, QV_BOUNDS_OPTC2V);
+    if (query->settings.bounds == QV_BOUNDS_AUTO && !query->proof && !query->graph->loops &&
+        qv_query_overflow(query) == QV_NO_NODE)
+        close_near_misses(query);
 }

@@ -108,3 +108,55 @@ Test(relaxations, no_image_that_an_attack_broke_is_proved)
     }
     cr_expect_str_eq(verdicts_of(ERAN(rows, "deeppoly,fastc2v,lp,optc2v", "real")), "uuu");
 }
+
+/* The margin on [-1, 1]^2 of an assertion on the weighted sum of relu(a + b), a and b. */
+static double margin_of(const char *engine, const char *weights, const char *assertion)
+{
+    char model[512];
+    snprintf(model, sizeof model,
+             "qnn 1\nruntime real\ninput %%0 float32 shape 2\n"
+             "sum %%1 real 1\n  dense %%0\n    1 1\nmap %%2 %%1\n  clip 0 inf\n"
+             "sum %%3 real 1\n  dense %%2\n    1\n  dense %%0\n    %s\n"
+             "output %%3 float64 shape 1\nend\n",
+             weights);
+    scratch_text("model.qnn", model);
+    scratch_text("x.csv", "0,0\n");
+    struct outcome outcome =
+        run_json("model.qnn", "--inputs", "x.csv", "--scale", "1", "--eps", "1real", "--assert",
+                 assertion, "--engine", engine, "--jobs", "1");
+    cr_assert_lt(outcome.status, 3, "%s", outcome.err);
+    return number_of(query_at(outcome, 0), "margin.lower");
+}
+
+/* relu(a + b) - a is at most 1 by the facet a + 1, but the chord (a + b + 2) / 2 allows 2. */
+Test(relaxations, cuts_reach_the_hull_of_a_neuron)
+{
+    cr_expect_float_eq(margin_of("lp", "-1 0", "y[0] < 0.5"), -1.5, 0.01);
+    cr_expect_float_eq(margin_of("fastc2v", "-1 0", "y[0] < 0.5"), -0.5, 0.01);
+    cr_expect_float_eq(margin_of("optc2v", "-1 0", "y[0] < 0.5"), -0.5, 0.01);
+}
+
+/* relu(a + b) - (a + b) / 2 is at least 0, which only the lower slope 1/2 shows. */
+Test(relaxations, lp_finds_the_best_slope)
+{
+    cr_expect_float_eq(margin_of("deeppoly", "-0.5 -0.5", "y[0] > -0.125"), -0.875, 0.01);
+    cr_expect_float_eq(margin_of("lp", "-0.5 -0.5", "y[0] > -0.125"), 0.125, 0.01);
+}
+
+/* The outputs are -log(1 + exp(-x)) and -log(1 + exp(x)), for x in [0.5, 1.5]. */
+Test(relaxations, log_probabilities_keep_their_order_and_values)
+{
+    scratch_text("model.qnn", "qnn 2\nruntime onnxruntime\ninput %0 float32 shape 1\n"
+                              "sum %1 real 2\n  dense %0\n    1\n    0\n"
+                              "output %1 float32 shape 2 softmax float 1 log\nend\n");
+    scratch_text("x.csv", "1.0\n");
+#define LOG_SOFTMAX(...) \
+    verdicts_of(         \
+        run_json("model.qnn", "--inputs", "x.csv", "--scale", "1", "--jobs", "1", __VA_ARGS__))
+    cr_expect_str_eq(LOG_SOFTMAX("--eps", "0.5"), "v");
+    cr_expect_str_eq(LOG_SOFTMAX("--eps", "1.5"), "f");
+    cr_expect_str_eq(LOG_SOFTMAX("--eps", "0.5", "--assert", "y[0] > -0.48"), "v");
+    cr_expect_str_eq(LOG_SOFTMAX("--eps", "0.5", "--assert", "y[0] > -0.47"), "f");
+    cr_expect_str_eq(LOG_SOFTMAX("--eps", "0.5", "--assert", "y[1] < -0.97"), "v");
+    cr_expect_str_eq(LOG_SOFTMAX("--eps", "0.5", "--assert", "y[1] < -0.98"), "f");
+}
