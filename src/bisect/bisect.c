@@ -7,6 +7,7 @@
 
 #define FIRST_TURN 0.02 /* seconds for both searches */
 #define GROWTH 4
+#define LARGE_NETWORK 4096 /* elements */
 
 static size_t count_free(const struct qv_query *query)
 {
@@ -45,7 +46,14 @@ static double share_of(const struct qv_query *query)
         return 0;
     if (query->settings.branching == QV_BRANCHING_INPUTS)
         return 1;
-    return inputs <= 8 ? 0.8 : inputs <= 16 ? 0.6 : inputs <= 24 ? 0.3 : inputs <= 48 ? 0.1 : 0;
+    double share = inputs <= 8    ? 0.8
+                   : inputs <= 16 ? 0.6
+                   : inputs <= 24 ? 0.3
+                   : inputs <= 48 ? 0.1
+                                  : 0;
+    /* Staircases seldom fold away, so every box of a large network stays dear. */
+    return query->graph->integer && query->graph->elements > LARGE_NETWORK ? qv_min(share, 0.1)
+                                                                           : share;
 }
 
 struct sharing {

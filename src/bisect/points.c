@@ -7,8 +7,9 @@
 
 enum { BATCH = 64 };
 
-/* Bounding a box costs about as much as evaluating this many of its inputs. */
-#define MOST_POINTS 512
+/* Bounding a box costs about as much as evaluating this many of its inputs, here and in the
+ * checker. */
+enum { MOST_POINTS = 512, MOST_RECORDED_POINTS = 16 };
 
 void qv_bisect_points_offer(struct qv_bisect_worker *worker, const double *free)
 {
@@ -34,7 +35,9 @@ bool qv_bisect_points_few(const struct qv_bisect_net *net, const struct qv_bisec
     double count = 1;
     for (size_t i = 0; i < net->inputs; i++)
         count *= box->sides[i].upper - box->sides[i].lower + 1;
-    return count <= (runs_in_batches(net->query) ? MOST_POINTS : 1);
+    return count <= (!runs_in_batches(net->query) ? 1
+                     : box->block                 ? MOST_RECORDED_POINTS
+                                                  : MOST_POINTS);
 }
 
 static bool settle_one(struct qv_bisect_worker *worker, const double *free)
