@@ -2,8 +2,8 @@
 """Audits and exact regions on the MLPerf Tiny models, in CPU time on one core.
 
 `--pixels 1 --eps 2` is set beside three ways of evaluating each candidate in full: the same command
-with `--incremental off`, the bare batched evaluator on as many rows, and TensorFlow Lite's default
-interpreter on as many rows. The last two are charged for nothing but the evaluation.
+with `--engine enumerate --incremental off`, the bare batched evaluator on as many rows, and
+TensorFlow Lite's default interpreter on as many rows. The last two are charged for evaluation only.
 """
 
 import argparse
@@ -34,7 +34,9 @@ def verify(name: str, rows: int, *options: object) -> common.Run:
 
 
 def verdicts(run: common.Run) -> str:
-    counts = {key: run.summary[key] for key in ("verified", "falsified", "misclassified", "unknown")}
+    counts = {
+        key: run.summary[key] for key in ("verified", "falsified", "misclassified", "unknown")
+    }
     return ", ".join(f"{count} {key}" for key, count in counts.items() if count)
 
 
@@ -51,7 +53,7 @@ def row_seconds(job: evaluate.Job) -> float:
 def pixels_row(name: str, rows: int, interpreter_class: Any) -> list[object]:
     region = ["--pixels", 1, "--eps", 2]
     ours = verify(name, rows, *region)
-    full = verify(name, rows, *region, "--incremental", "off")
+    full = verify(name, rows, *region, "--engine", "enumerate", "--incremental", "off")
     for mine, other in zip(ours.queries, full.queries, strict=True):
         assert mine["verdict"] == other["verdict"]
         assert mine["verdict"] != "verified" or mine["margin"] == other["margin"]
@@ -77,12 +79,15 @@ def class_under(interpreter_class: Any, resolver: Any, content: bytes, sample: n
 
 
 def flips_row(name: str, checks: int, interpreter_class: Any, resolver: Any) -> list[object]:
-    """Checks listed flips, and unlisted bits of the same weights, on a patched file."""
-    question = ["--inputs", samples(name), "--select", 0, "--runtime", "tflite-reference"]
+    """On the closest sample, checks listed flips and other bits of their weights in TFLite."""
+    scores = np.sort(np.load(common.corpus("tflite", f"{name}.y.npy")).astype(float))
+    leads = (scores[..., -1] - scores[..., -2]).ravel()
+    row = int(np.where(leads > 0, leads, np.inf).argmin())
+    question = ["--inputs", samples(name), "--select", row, "--runtime", "tflite-reference"]
     run = common.run_json("audit", model_file(name), "--bit-flips", *question, "--jobs", 1)
     total = run.records("flips")[0]
     listed = {(flip["offset"], flip["mask"]): flip["class"] for flip in run.records("flip")}
-    sample = np.load(samples(name))[:1]
+    sample = np.load(samples(name))[row : row + 1]
     chosen = list(listed)[:: max(len(listed) // checks, 1)][:checks]
     chosen += [(offset, 1 << k % 8) for k, (offset, _) in enumerate(chosen)]
     for offset, mask in chosen:
@@ -100,17 +105,24 @@ def overview_row(name: str, rows: int) -> list[object]:
     shifted = verify(name, rows, "--brightness", 8)
     safe = f"{summary['impossible']} of {len(audits[0].records('layer'))}"
     seconds = min(audit.cpu_seconds for audit in audits)
-    return [name, seconds, safe, summary["safe_bits"], shifted.cpu_seconds / rows, verdicts(shifted)]
+    return [
+        name,
+        seconds,
+        safe,
+        summary["safe_bits"],
+        shifted.cpu_seconds / rows,
+        verdicts(shifted),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--rows", type=int, default=2, help="samples for --pixels; more on kws")
-    parser.add_argument("--flips", nargs="*", default=["fashion_cnn_int8", "kws_ref_model"])
+    parser.add_argument("--flips", nargs="*", default=["fashion_cnn_int8", *MODELS[:2]])
     parser.add_argument("--checks", type=int, default=40, help="flips to replay in TFLite")
     options = parser.parse_args()
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType  # noqa: PLC0415
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     print(f"{common.hardware()}. CPU seconds of the whole process, on one core.\n")
     header = ["model", "audit", "sums that cannot overflow", "safe bits"]

@@ -76,6 +76,11 @@ static size_t predict(struct qv_decider *decider)
     const struct qv_graph *graph = engines_graph(profile, true);
     double **values = decider->evaluated.values;
     size_t size = qv_plan_output_size(plan);
+    /* A pattern has no use for the values of the other nodes. */
+    if (plan->pattern &&
+        qv_runner_once(profile->graph, (enum qv_simd)plan->settings.vectors, plan->property.logits,
+                       decider->sample.input, decider->point))
+        return qv_argmax(decider->point, size);
     if (profile->front.graph)
         qv_front_map(&profile->front, decider->sample.input, values[0]);
     else

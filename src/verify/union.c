@@ -315,7 +315,8 @@ static void plan_costs(struct cover *cover)
     cover->credit = seconds < (survey->deadline - qv_now()) / 2 ? BOUND_CREDIT * seconds : INFINITY;
     cover->boxes_left = qv_subset_boxes(&cover->whole);
     cover->climb_effort = CLIMB_TRIES * (double)cover->size;
-    cover->next_climb = qv_survey_allows(survey, "attack") ? 0 : INFINITY;
+    bool brief = tours && points_of(cover) < CLIMB_PAUSE * cover->climb_effort;
+    cover->next_climb = qv_survey_allows(survey, "attack") && !brief ? 0 : INFINITY;
 }
 
 static const double *behind_front(struct qv_survey *survey, const double *input)

@@ -238,6 +238,18 @@ Test(patterns, radius_and_convert_take_them)
     expect_verdicts("vvmf", "asks.qnn", "--brightness", "4");
 }
 
+/* Each thread evaluates the sample itself at most once. */
+Test(patterns, threads_share_an_enumeration_without_gaps)
+{
+#define SHARED FASHION, "--select", "2", "--pixels", "1", "--engine", "enumerate", "--jobs"
+    const json_t *alone = query_at(run_json(SHARED, "1"), 0);
+    const json_t *shared = query_at(run_json(SHARED, "3"), 0);
+    cr_assert_str_eq(text_of(shared, "verdict"), "verified");
+    cr_expect(number_of(alone, "evaluations") == 784 * 255 + 1);
+    cr_expect(fabs(number_of(shared, "evaluations") - (784 * 255 + 2)) <= 1);
+    cr_expect(number_of(shared, "margin.lower") == number_of(alone, "margin.lower"));
+}
+
 Test(patterns, slips_are_refused)
 {
     assert_refused("two regions", DUELS, "--patch", "1", "--pixels", "1");
