@@ -144,7 +144,7 @@ bool qv_pattern_read(struct qv_plan *plan, struct qv_error *error)
     const struct qv_option *const kinds[] = {&options->patch, &options->pixels,
                                              &options->brightness};
     struct qv_pattern pattern = {.span = QV_EVERYTHING};
-    for (size_t k = 0; k < QV_COUNT(kinds); k++) {
+    for (size_t k = 0; k < QV_COUNT(names); k++) {
         if (kinds[k]->text && pattern.name)
             return qv_fail(error, "--%s and --%s are two regions; give one", pattern.name,
                            names[k]);
