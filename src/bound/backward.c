@@ -27,7 +27,8 @@ struct qv_backward {
     lanes bound;
     lanes seeded; /* the magnitudes of the functions themselves */
     double work;
-    double *refund_room; /* if the ranges have a subset */
+    struct qv_passed *passed; /* NULL unless it is watched */
+    double *refund_room;      /* if the ranges have a subset */
 };
 
 struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct qv_ranges *ranges,
@@ -53,9 +54,34 @@ struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct q
     double *slopes = QV_NEW(arena, double, taps);
     if (qv_arena_failed(arena) || !backward)
         return NULL;
-    *backward = (struct qv_backward){graph, ranges, lines, fronts, rows, columns,
-                                     box,   slopes, {0},   {0},    0,    room};
+    *backward = (struct qv_backward){
+        graph, ranges, lines, fronts, rows, columns, box, .slopes = slopes, .refund_room = room};
     return backward;
+}
+
+void qv_backward_watch(struct qv_backward *backward, struct qv_passed *passed)
+{
+    backward->passed = passed;
+}
+
+static size_t taps_of(const struct qv_node *node)
+{
+    return node->kind == QV_MAX ? qv_window_taps(&node->pool.window) : 1;
+}
+
+/* Clears what the last run passed through a node. */
+static void start_watch(struct qv_backward *backward, qv_id id)
+{
+    const struct qv_node *node = &backward->graph->nodes[id];
+    struct qv_passed *passed = &backward->passed[id];
+    if (node->kind != QV_MAP && node->kind != QV_MAX)
+        return;
+    size_t count = passed->end - passed->begin;
+    memset(passed->slope + passed->begin * taps_of(node), 0, count * taps_of(node) * sizeof(lanes));
+    if (node->kind == QV_MAP)
+        memset(passed->knee + passed->begin, 0, count * sizeof(lanes));
+    passed->end = backward->fronts[id].end;
+    passed->begin = passed->end ? backward->fronts[id].begin : 0;
 }
 
 QV_INLINE double *touch(struct front *front, size_t index)
@@ -201,10 +227,11 @@ QV_INLINE void settle(struct qv_backward *backward, qv_id id, bool by_range)
 
 /* Moves the chosen part of a neuron's coefficients to its hinge, and replaces the hinge's ReLU by
  * a cut. Whatever the shares are, they lie in [0, 1], and that makes the cut true. */
-QV_INLINE void pass_through_hinge(struct qv_backward *backward, const struct qv_choice *choice,
-                                  qv_lane_floats *const *keys, double *restrict g,
-                                  double *restrict sum)
+QV_INLINE void pass_through_hinge(struct qv_backward *backward, qv_id id, size_t index,
+                                  const struct qv_choices *choices)
 {
+    const struct qv_choice *choice = choices->of[id][index];
+    double *restrict g = backward->fronts[id].coefficient[index];
     const struct qv_hinge *hinge = choice->hinge;
     lanes part;
     int used = 0;
@@ -227,7 +254,7 @@ QV_INLINE void pass_through_hinge(struct qv_backward *backward, const struct qv_
         double own_drop = fabs(weight) * (box.upper - box.lower);
         double rate = hinge->rise * weight;
         float sign = weight > 0 ? 1 : -1;
-        const float *key = keys[entry->node][entry->index];
+        const float *key = choices->keys[entry->node][entry->index];
         double *restrict target = touch(&backward->fronts[entry->node], entry->index);
         EACH_LANE
         {
@@ -237,11 +264,16 @@ QV_INLINE void pass_through_hinge(struct qv_backward *backward, const struct qv_
             target[lane] += part[lane] * rate * share;
         }
     }
+    double *restrict sum = touch(&backward->fronts[backward->graph->nodes[id].map.source], index);
     EACH_LANE
     {
         double constant = qv_max(0, hinge->top - drop[lane]) - least[lane];
         backward->bound[lane] += part[lane] * (hinge->offset + hinge->rise * constant);
         sum[lane] += part[lane] * hinge->slope;
+    }
+    for (int lane = 0; backward->passed && lane < QV_LANES; lane++) {
+        backward->passed[id].slope[index][lane] += part[lane] * hinge->slope;
+        backward->passed[id].knee[index][lane] = -part[lane] * hinge->rise;
     }
 }
 
@@ -268,6 +300,8 @@ static void pass_through_line(struct qv_backward *backward, qv_id id, size_t ind
     struct front *source = &backward->fronts[qv_node_source(node, 0)];
     for (size_t k = 0; k < count; k++)
         touch(source, backward->columns[k])[lane] += *g * slopes[k];
+    for (size_t k = 0; backward->passed && k < count; k++)
+        backward->passed[id].slope[index * taps_of(node) + k][lane] += *g * slopes[k];
     *g = 0;
 }
 
@@ -283,8 +317,7 @@ QV_VECTORISED QV_FUSED static void substitute_choices(struct qv_backward *backwa
         if (!front->live[i] || !choice)
             continue;
         if (choice->hinge)
-            pass_through_hinge(backward, choice, choices->keys, front->coefficient[i],
-                               touch(&backward->fronts[source], i));
+            pass_through_hinge(backward, id, i, choices);
         if (!choice->slope[QV_BELOW] && !choice->slope[QV_ABOVE])
             continue;
         backward->columns[0] = (uint32_t)i;
@@ -313,7 +346,7 @@ QV_VECTORISED QV_FUSED static void substitute(struct qv_backward *backward, qv_i
     if (node->kind == QV_AFFINE)
         return;
     struct front *source = &backward->fronts[qv_node_source(node, 0)];
-    size_t taps = node->kind == QV_MAX ? qv_window_taps(&node->pool.window) : 1;
+    size_t taps = taps_of(node);
     for (size_t i = front->begin; i < front->end; i++) {
         if (!front->live[i])
             continue;
@@ -323,6 +356,10 @@ QV_VECTORISED QV_FUSED static void substitute(struct qv_backward *backward, qv_i
         for (size_t k = 0; k < count; k++)
             add_scaled(source, backward->columns[k], front->coefficient[i],
                        lines->slope[QV_BELOW][i * taps + k], lines->slope[QV_ABOVE][i * taps + k]);
+        const double *g = front->coefficient[i];
+        for (size_t k = i * taps; backward->passed && k < i * taps + count; k++)
+            EACH_LANE backward->passed[id].slope[k][lane] +=
+                g[lane] * lines->slope[g[lane] > 0 ? QV_BELOW : QV_ABOVE][k];
     }
 }
 
@@ -332,6 +369,8 @@ double qv_backward_run(struct qv_backward *backward, qv_id stop, const struct qv
     backward->work = 0;
     for (qv_id id = (qv_id)backward->graph->count; id-- > 0;) {
         struct front *front = &backward->fronts[id];
+        if (backward->passed)
+            start_watch(backward, id);
         if (front->begin >= front->end)
             continue;
         if (choices && choices->of[id] && id > stop)

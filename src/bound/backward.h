@@ -34,6 +34,16 @@ struct qv_backward;
 struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct qv_ranges *ranges,
                                     const struct qv_lines *lines, struct qv_arena *arena);
 
+/* What a run passed through the elements from `begin` to `end` of a MAP or a MAX. */
+struct qv_passed {
+    size_t begin, end;
+    double (*slope)[QV_LANES]; /* per element and tap: added to the source's coefficient */
+    double (*knee)[QV_LANES];  /* per element of a MAP: the weight of its cut */
+};
+
+/* Makes every run fill in one of these per node. Their arrays must start zeroed. */
+void qv_backward_watch(struct qv_backward *backward, struct qv_passed *passed);
+
 /* Adds weight * element to one lane's function. */
 void qv_backward_seed(struct qv_backward *backward, int lane, qv_id node, size_t index,
                       double weight);

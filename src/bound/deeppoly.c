@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "bound/chooser.h"
+#include "bound/trace.h"
 #include "ir/evaluate.h"
 #include "ir/hull.h"
 #include "proof/proof.h"
@@ -23,6 +24,7 @@ struct deeppoly {
     struct qv_sweep sweep;
     struct qv_chooser *chooser; /* NULL for DeepPoly itself */
     bool choosing;              /* the chooser is to see the functions that are seeded */
+    struct qv_trace *trace;     /* NULL unless chosen multipliers go into a proof */
     bool *wanted;
     uint32_t *targets;
     bool *recorded; /* per goal: a proof needs nothing more for it */
@@ -73,13 +75,35 @@ static void seed(struct deeppoly *deeppoly, int lane, qv_id node, size_t index, 
         qv_chooser_seed(deeppoly->chooser, lane, node, index, weight);
 }
 
+static bool traced(const struct deeppoly *deeppoly)
+{
+    return deeppoly->choosing && deeppoly->trace;
+}
+
 static double bound_seeded(struct deeppoly *deeppoly, qv_id stop, size_t effort,
                            double bounds[QV_LANES])
 {
     size_t steps = effort * (size_t)deeppoly->query->settings.lp_steps;
     const struct qv_choices *choices =
         deeppoly->choosing ? qv_chooser_run(deeppoly->chooser, steps) : NULL;
-    return qv_backward_run(deeppoly->backward, stop, choices, bounds);
+    double work = qv_backward_run(deeppoly->backward, stop, choices, bounds);
+    if (traced(deeppoly))
+        qv_trace_take(deeppoly->trace, choices, bounds);
+    return work;
+}
+
+/* Writes the steps for those bounds of a batch that narrow their elements. */
+static void record_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *targets, size_t count,
+                         const double bounds[QV_LANES])
+{
+    struct qv_proof *proof = deeppoly->query->proof;
+    for (int lane = 0; lane < 2 * (int)count; lane++) {
+        struct qv_range range = qv_ranges_at(deeppoly->ranges, id, targets[lane / 2]);
+        struct qv_proof_bound bound = {.flags = lane % 2 ? QV_BOUND_MOST : QV_BOUND_LEAST,
+                                       .target = qv_proof_element(proof, id, targets[lane / 2])};
+        if (bounds[lane] > (lane % 2 ? -range.upper : range.lower))
+            qv_trace_write(deeppoly->trace, lane, qv_proof_root(proof), bound);
+    }
 }
 
 static void narrow_element(struct deeppoly *deeppoly, qv_id id, size_t index, double lower,
@@ -103,6 +127,8 @@ static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *
     if (!deeppoly->choosing)
         qv_proof_narrow(qv_proof_root(deeppoly->query->proof), id, targets, count, stop);
     double work = bound_seeded(deeppoly, stop, 1, bounds);
+    if (traced(deeppoly))
+        record_batch(deeppoly, id, targets, count, bounds);
     for (size_t k = 0; k < count; k++)
         narrow_element(deeppoly, id, targets[k], bounds[2 * k], -bounds[2 * k + 1]);
     return work;
@@ -189,6 +215,8 @@ static bool prepare(struct deeppoly *deeppoly, struct qv_query *query, struct qv
     deeppoly->backward = qv_backward_new(graph, &query->ranges, deeppoly->lines, arena);
     if (deeppoly->backward && sweep.method != QV_BOUNDS_DEEPPOLY)
         deeppoly->chooser = qv_chooser_new(query, deeppoly->lines, sweep.method, arena);
+    if (deeppoly->chooser && query->proof)
+        deeppoly->trace = qv_trace_new(query, deeppoly->backward, arena);
     return !qv_arena_failed(arena);
 }
 
@@ -238,6 +266,20 @@ static double seed_row(struct deeppoly *deeppoly, int lane, const struct task *t
     return constant;
 }
 
+static void record_task(struct deeppoly *deeppoly, int lane, const struct task *task)
+{
+    struct qv_query *query = deeppoly->query;
+    size_t goal = (size_t)(task->goal - query->goals);
+    if (deeppoly->recorded[goal])
+        return;
+    struct qv_proof_block *block = qv_proof_draft(query->proof);
+    struct qv_proof_factor fact = {QV_FACT_ROW(task->row - task->goal->rows), 1};
+    qv_trace_write(deeppoly->trace, lane, block,
+                   (struct qv_proof_bound){.fact_count = 1, .facts = &fact});
+    qv_proof_goal(qv_proof_root(query->proof), goal, block);
+    deeppoly->recorded[goal] = true;
+}
+
 static void run_tasks(struct deeppoly *deeppoly, const struct task *tasks, size_t count)
 {
     for (size_t done = 0; done < count && !qv_query_expired(deeppoly->query); done += QV_LANES) {
@@ -250,6 +292,8 @@ static void run_tasks(struct deeppoly *deeppoly, const struct task *tasks, size_
         for (int lane = 0; lane < used; lane++) {
             double *bound = tasks[done + (size_t)lane].bound;
             *bound = qv_max(qv_below(bounds[lane] + constants[lane]), *bound);
+            if (*bound > 0 && traced(deeppoly))
+                record_task(deeppoly, lane, &tasks[done + (size_t)lane]);
         }
     }
 }
@@ -304,7 +348,8 @@ static void close_goals(struct deeppoly *deeppoly)
     for (size_t g = 0; g < query->goal_count; g++)
         qv_query_raise(query, &query->goals[g], query->goals[g].bound);
     qv_query_close_by_ranges(query);
-    if (!qv_query_done(query))
+    /* A proof has steps for the cases with the nodes' own lines only. */
+    if (!qv_query_done(query) && !traced(deeppoly))
         close_by_cases(deeppoly);
 }
 

@@ -20,9 +20,10 @@
 static const struct qv_engine engines[] = {
     {"interval", qv_query_close_by_ranges, 0, QV_TRUST_CHECKED, "interval arithmetic"},
     {"deeppoly", qv_deeppoly_run, 0, QV_TRUST_CHECKED, "lines around staircases, substituted back"},
-    {"fastc2v", qv_fastc2v_run, 0, QV_TRUST_SOUND, "deeppoly, with a round of cuts for each bound"},
-    {"lp", qv_lp_run, 0, QV_TRUST_SOUND, "a linear program for each bound"},
-    {"optc2v", qv_optc2v_run, 0, QV_TRUST_SOUND, "the same with cuts on each neuron's inputs"},
+    {"fastc2v", qv_fastc2v_run, 0, QV_TRUST_CHECKED,
+     "deeppoly, with a round of cuts for each bound"},
+    {"lp", qv_lp_run, 0, QV_TRUST_CHECKED, "a linear program for each bound"},
+    {"optc2v", qv_optc2v_run, 0, QV_TRUST_CHECKED, "the same with cuts on each neuron's inputs"},
     {"attack", qv_attack_run, 1, QV_TRUST_CHECKED,
      "gradient and local search for a counterexample"},
     {"enumerate", qv_enumerate_run, 4, QV_TRUST_CHECKED, "every input of a small region, exactly"},
