@@ -92,18 +92,22 @@ static double bound_seeded(struct deeppoly *deeppoly, qv_id stop, size_t effort,
     return work;
 }
 
-/* Writes the steps for those bounds of a batch that narrow their elements. */
-static void record_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *targets, size_t count,
-                         const double bounds[QV_LANES])
+/* Writes the step for one lane's bound on an element, if it narrows that: from below in an even
+ * lane, else from above. `multiple` is that of the row of the goal which the sweep is within. */
+static void record_end(struct deeppoly *deeppoly, int lane, qv_id id, size_t index, double bound,
+                       double multiple)
 {
+    struct qv_range range = qv_ranges_at(deeppoly->ranges, id, index);
+    if (!traced(deeppoly) || !(bound > (lane % 2 ? -range.upper : range.lower)))
+        return;
     struct qv_proof *proof = deeppoly->query->proof;
-    for (int lane = 0; lane < 2 * (int)count; lane++) {
-        struct qv_range range = qv_ranges_at(deeppoly->ranges, id, targets[lane / 2]);
-        struct qv_proof_bound bound = {.flags = lane % 2 ? QV_BOUND_MOST : QV_BOUND_LEAST,
-                                       .target = qv_proof_element(proof, id, targets[lane / 2])};
-        if (bounds[lane] > (lane % 2 ? -range.upper : range.lower))
-            qv_trace_write(deeppoly->trace, lane, qv_proof_root(proof), bound);
-    }
+    struct qv_proof_factor fact = {QV_FACT_ROW(0), (float)multiple};
+    qv_trace_write(deeppoly->trace, lane,
+                   multiple > 0 ? deeppoly->sweep.within : qv_proof_root(proof),
+                   (struct qv_proof_bound){.flags = lane % 2 ? QV_BOUND_MOST : QV_BOUND_LEAST,
+                                           .target = qv_proof_element(proof, id, index),
+                                           .fact_count = multiple > 0,
+                                           .facts = &fact});
 }
 
 static void narrow_element(struct deeppoly *deeppoly, qv_id id, size_t index, double lower,
@@ -127,8 +131,8 @@ static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *
     if (!deeppoly->choosing)
         qv_proof_narrow(qv_proof_root(deeppoly->query->proof), id, targets, count, stop);
     double work = bound_seeded(deeppoly, stop, 1, bounds);
-    if (traced(deeppoly))
-        record_batch(deeppoly, id, targets, count, bounds);
+    for (int lane = 0; lane < 2 * (int)count; lane++)
+        record_end(deeppoly, lane, id, targets[lane / 2], bounds[lane], 0);
     for (size_t k = 0; k < count; k++)
         narrow_element(deeppoly, id, targets[k], bounds[2 * k], -bounds[2 * k + 1]);
     return work;
@@ -272,11 +276,13 @@ static void record_task(struct deeppoly *deeppoly, int lane, const struct task *
     size_t goal = (size_t)(task->goal - query->goals);
     if (deeppoly->recorded[goal])
         return;
-    struct qv_proof_block *block = qv_proof_draft(query->proof);
+    struct qv_proof_block *within = deeppoly->sweep.within;
+    struct qv_proof_block *block = within ? within : qv_proof_draft(query->proof);
     struct qv_proof_factor fact = {QV_FACT_ROW(task->row - task->goal->rows), 1};
     qv_trace_write(deeppoly->trace, lane, block,
                    (struct qv_proof_bound){.fact_count = 1, .facts = &fact});
-    qv_proof_goal(qv_proof_root(query->proof), goal, block);
+    if (!within)
+        qv_proof_goal(qv_proof_root(query->proof), goal, block);
     deeppoly->recorded[goal] = true;
 }
 
@@ -432,32 +438,38 @@ static void narrow_within(struct deeppoly *deeppoly, qv_id id, const struct qv_g
          done += QV_LANES) {
         int used = count - done < QV_LANES ? (int)(count - done) : QV_LANES;
         const uint32_t *targets = deeppoly->targets + done / 2;
-        double constants[QV_LANES];
+        double multiples[QV_LANES];
         double bounds[QV_LANES];
         for (int lane = 0; lane < used; lane++) {
             struct qv_range range = qv_ranges_at(deeppoly->ranges, id, targets[lane / 2]);
-            double multiple = exp2(
+            double multiple = multiples[lane] = exp2(
                 qv_clamp(floor(log2((range.lower - range.upper) / (6 * goal->bound))), -60, 60));
             seed(deeppoly, lane, id, targets[lane / 2], lane % 2 ? -1 : 1);
             for (size_t k = 0; k < row->count; k++)
                 seed(deeppoly, lane, row->entries[k].node, row->entries[k].index,
                      multiple * row->entries[k].weight);
-            constants[lane] = multiple * row->constant;
         }
         bound_seeded(deeppoly, 0, 1, bounds);
-        for (int lane = 0; lane < used; lane += 2)
-            narrow_element(deeppoly, id, targets[lane / 2],
-                           qv_below(bounds[lane] + constants[lane]),
-                           -qv_below(bounds[lane + 1] + constants[lane + 1]));
+        for (int lane = 0; lane < used; lane++) {
+            bounds[lane] = qv_below(bounds[lane] + multiples[lane] * row->constant);
+            record_end(deeppoly, lane, id, targets[lane / 2], bounds[lane], multiples[lane]);
+            if (lane % 2)
+                narrow_element(deeppoly, id, targets[lane / 2], bounds[lane - 1], -bounds[lane]);
+        }
     }
 }
 
-void qv_deeppoly_assume(struct qv_query *query, const struct qv_goal *goal, qv_id id)
+void qv_deeppoly_assume(struct qv_query *query, qv_id id, struct qv_proof_block *block)
 {
     struct deeppoly deeppoly;
-    if (prepare(&deeppoly, query, (struct qv_sweep){.method = QV_BOUNDS_OPTC2V}) &&
-        sweep(&deeppoly))
-        narrow_within(&deeppoly, id, goal);
+    struct qv_sweep what = {QV_BOUNDS_OPTC2V, .within = block};
+    if (prepare(&deeppoly, query, what) && sweep(&deeppoly))
+        narrow_within(&deeppoly, id, query->goals);
+    qv_arena_release(&deeppoly.arena);
+    qv_ranges_propagate(&query->ranges, query->graph, id + 1);
+    qv_proof_propagate(block);
+    if (prepare(&deeppoly, query, what) && sweep(&deeppoly))
+        close_goals_again(&deeppoly);
     qv_arena_release(&deeppoly.arena);
 }
 

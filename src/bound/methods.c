@@ -15,7 +15,7 @@ static void climb(struct qv_query *query, enum qv_bounds top, bool close)
         if (close && qv_query_done(query) && qv_query_overflow(query) == QV_NO_NODE)
             return;
         if (method == top ? narrow || close : narrow && extended)
-            qv_deeppoly_sweep(query, (struct qv_sweep){method, narrow, close});
+            qv_deeppoly_sweep(query, (struct qv_sweep){method, narrow, close, NULL});
     }
 }
 
@@ -66,6 +66,7 @@ static bool close_within(const struct qv_query *query, const struct qv_goal *goa
     struct qv_arena arena = {0};
     struct qv_goal own = *goal;
     struct qv_query trial = *query;
+    struct qv_proof_block *block = qv_proof_draft(query->proof);
     trial.goals = &own;
     trial.goal_count = 1;
     if (qv_ranges_init(&trial.ranges, graph, &arena)) {
@@ -76,10 +77,12 @@ static bool close_within(const struct qv_query *query, const struct qv_goal *goa
             if (query->ranges.band[id])
                 memcpy(trial.ranges.band[id], query->ranges.band[id], bytes);
         }
-        qv_deeppoly_assume(&trial, goal, sum);
-        qv_ranges_propagate(&trial.ranges, graph, sum + 1);
-        qv_deeppoly_sweep(&trial, (struct qv_sweep){QV_BOUNDS_OPTC2V, .close = true});
+        qv_deeppoly_assume(&trial, sum, block);
     }
+    if (own.closed)
+        qv_proof_goal(qv_proof_root(query->proof), (size_t)(goal - query->goals), block);
+    else
+        qv_proof_discard(block);
     qv_arena_release(&arena);
     return own.closed;
 }
@@ -104,7 +107,7 @@ static void close_near_misses(struct qv_query *query)
 void qv_optc2v_run(struct qv_query *query)
 {
     run_programs(query, QV_BOUNDS_OPTC2V);
-    if (query->settings.bounds == QV_BOUNDS_AUTO && !query->proof && !query->graph->loops &&
+    if (query->settings.bounds == QV_BOUNDS_AUTO && !query->graph->loops &&
         qv_query_overflow(query) == QV_NO_NODE)
         close_near_misses(query);
 }
