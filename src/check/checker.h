@@ -306,6 +306,9 @@ bool qv_step_clip(struct qv_checker *checker);
 /* meet.c */
 bool qv_step_meet(struct qv_checker *checker);
 
+/* clauses.c */
+bool qv_step_clauses(struct qv_checker *checker);
+
 /* guess.c */
 double qv_guess_middle_slope(const struct qv_boundary *boundary);
 int64_t qv_guess_by_line(struct qv_checker *checker, uint32_t v, int64_t g);

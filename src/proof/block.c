@@ -33,6 +33,11 @@ void qv_proof_free(struct qv_proof *proof)
     free(proof);
 }
 
+void qv_proof_spoil(struct qv_proof *proof)
+{
+    proof->spoilt = true;
+}
+
 uint32_t qv_proof_helper(const struct qv_proof *proof, qv_id node, size_t index, size_t helper)
 {
     return proof->first[node] +

@@ -35,6 +35,9 @@ enum qv_proof_step {
     QV_PROOF_STEP_COUNT
 };
 
+/* What comes next in a goal's lemmas of QV_PROOF_CLAUSES. A clause adds its size to the last. */
+enum { QV_LEMMA_END, QV_LEMMA_REDUCE, QV_LEMMA_CLAUSE = QV_LEMMA_REDUCE };
+
 /* The flags of QV_PROOF_BOUND. */
 enum { QV_BOUND_LINES = 1, QV_BOUND_LEAST = 2, QV_BOUND_MOST = 4, QV_BOUND_KNEES = 8 };
 enum { QV_BOUND_TARGET = QV_BOUND_LEAST | QV_BOUND_MOST };

@@ -29,6 +29,9 @@ struct qv_proof_block;
 struct qv_proof *qv_proof_new(struct qv_query *query);
 void qv_proof_free(struct qv_proof *proof);
 
+/* For an engine that has run out of memory for its own records. */
+void qv_proof_spoil(struct qv_proof *proof);
+
 /* The size of the steps, or 0 if the proof is spoilt; and the steps themselves. */
 size_t qv_proof_size(const struct qv_proof *proof);
 void qv_proof_copy(const struct qv_proof *proof, uint8_t *bytes);

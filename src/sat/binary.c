@@ -4,7 +4,7 @@
  * Turns are measured in work, not time, so a seed repeats its run. They start at about the cost of
  * building the circuit and double, which keeps easy queries quick whichever side decides them. */
 #include "sat/ascent.h"
-#include "sat/learner.h"
+#include "sat/record.h"
 #include "sat/sat.h"
 #include "sat/split.h"
 #include "sat/swarm.h"
@@ -80,7 +80,10 @@ static void search(struct contest *contest, uint64_t work, bool eager)
 static bool start(struct contest *contest, struct qv_query *query)
 {
     struct qv_circuit *circuit = &contest->circuit;
-    if (!qv_circuit_build(circuit, query))
+    struct qv_sat_record *record = qv_sat_record_new(circuit, query);
+    bool built = qv_circuit_build(circuit, query);
+    circuit->record = record;
+    if (!built)
         return false;
     contest->values = QV_NEW(&circuit->arena, int32_t, circuit->variable_count);
     if (contest->values)
@@ -94,6 +97,7 @@ static void finish(struct contest *contest)
 {
     for (size_t k = 0; k < MOST_SEARCHES; k++)
         qv_learner_free(contest->learners[k]);
+    qv_sat_record_finish(contest->circuit.record);
     qv_circuit_release(&contest->circuit);
 }
 
@@ -115,7 +119,7 @@ void qv_learn_run(struct qv_query *query)
 /* The attack finds nearly all that it ever will in its first flights, so the search's share grows.
  * A goal that needs most of what its sum can gain is probably out of reach, and then the search
  * goes first. */
-static void alternate(struct contest *contest)
+static void alternate(struct contest *contest, bool attack)
 {
     enum { FIRST_STEPS = 16, MOST_STEPS = 256, EAGER_ROUNDS = 3, SPLIT_SHARE = 8 };
     struct qv_circuit *circuit = &contest->circuit;
@@ -124,7 +128,7 @@ static void alternate(struct contest *contest)
         search(contest, 3 * step, true);
     if (over(contest))
         return;
-    struct qv_swarm *swarm = qv_swarm_new(circuit, contest->goals, contest->count);
+    struct qv_swarm *swarm = attack ? qv_swarm_new(circuit, contest->goals, contest->count) : NULL;
     struct qv_splitter *splitter = NULL;
     int steps = FIRST_STEPS;
     for (uint64_t round = 0; contest->count && !over(contest); round++) {
@@ -150,9 +154,17 @@ void qv_binary_run(struct qv_query *query)
     if (qv_query_done(query))
         return;
     if (start(&contest, query))
-        alternate(&contest);
+        alternate(&contest, true);
     else
         qv_ascent_run(query, 1 << 10);
+    finish(&contest);
+}
+
+void qv_binary_prove(struct qv_query *query)
+{
+    struct contest contest = {0};
+    if (start(&contest, query))
+        alternate(&contest, false);
     finish(&contest);
 }
 

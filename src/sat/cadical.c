@@ -16,6 +16,7 @@
 
 #include <ccadical.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { SATISFIABLE = 10, UNSATISFIABLE = 20 };
 enum { FIRST_CONFLICTS = 1000, CORNER_CONFLICTS = 8000, CORNER_GOALS = 2 };
@@ -264,12 +265,8 @@ static void search_region(struct qv_circuit *circuit)
     qv_sat_solver_free(unshared);
 }
 
-void qv_sat_run(struct qv_query *query)
+static void solve(struct qv_query *query)
 {
-    qv_bounds_narrow(query);
-    qv_query_close_by_ranges(query);
-    if (qv_query_done(query))
-        return;
     struct qv_circuit circuit;
     if (qv_circuit_build(&circuit, query)) {
         if (corners_are_fewer(&circuit))
@@ -278,4 +275,29 @@ void qv_sat_run(struct qv_query *query)
             search_region(&circuit);
     }
     qv_circuit_release(&circuit);
+}
+
+/* CaDiCaL's own proof is over the counters of the encoding, which the checker would have to trust
+ * or derive. So what it refutes is refuted again over the gates alone, which is much quicker. */
+static void solve_with_proof(struct qv_query *query)
+{
+    size_t count = query->goal_count;
+    const struct qv_goal *goals = qv_arena_copy(&query->arena, query->goals, count, sizeof *goals);
+    if (!goals) {
+        qv_query_give_up(query, "out of memory");
+        return;
+    }
+    solve(query);
+    bool refuted = qv_query_done(query) && !query->falsified;
+    memcpy(query->goals, goals, count * sizeof *goals);
+    if (refuted)
+        qv_binary_prove(query);
+}
+
+void qv_sat_run(struct qv_query *query)
+{
+    qv_bounds_narrow(query);
+    qv_query_close_by_ranges(query);
+    if (!qv_query_done(query))
+        (query->proof ? solve_with_proof : solve)(query);
 }

@@ -29,6 +29,8 @@ struct qv_sum {
     uint32_t count;
     uint32_t first_gate; /* the earliest variable that reads it, or QV_NO_GATE */
     int32_t lower, upper;
+    qv_id node; /* and element that its gates compare, unless it is a goal's */
+    uint32_t index;
 };
 
 /* A gate is 0 while its sum is below `least` and 1 from `sure` on. The two differ only where
@@ -38,6 +40,7 @@ struct qv_variable {
     uint32_t source; /* an input's element of node 0, or a gate's sum */
     int32_t least, sure;
     uint32_t next_gate; /* on the same sum, or QV_NO_GATE */
+    double threshold;   /* a gate is 1 where its sum's element reaches this */
 };
 
 struct qv_circuit {
@@ -46,9 +49,10 @@ struct qv_circuit {
     uint32_t input_count, variable_count, sum_count;
     struct qv_variable *variables;
     struct qv_sum *sums;
-    size_t addend_count; /* counted once per gate */
-    uint32_t *goal_gate; /* per goal of the query; QV_NO_GATE for those that were closed */
-    double *point;       /* room for one input of the graph */
+    size_t addend_count;          /* counted once per gate */
+    uint32_t *goal_gate;          /* per goal of the query; QV_NO_GATE for those that were closed */
+    double *point;                /* room for one input of the graph */
+    struct qv_sat_record *record; /* set by a search whose proof is wanted; see sat/record.h */
 };
 
 /* Lowers the open goals, and closes those that turn out to be out of reach. False, with the

@@ -170,8 +170,11 @@ static void make_sum(struct qv_former *former, struct qv_form *form)
         form->error += lost + NOISE * magnitude(circuit, form);
     form->unit = unit;
     form->sum = circuit->sum_count++;
-    sums[form->sum] = (struct qv_sum){addends, count, QV_NO_GATE, (int32_t)((total - span) / 2),
-                                      (int32_t)((total + span) / 2)};
+    sums[form->sum] = (struct qv_sum){.addends = addends,
+                                      .count = count,
+                                      .first_gate = QV_NO_GATE,
+                                      .lower = (int32_t)((total - span) / 2),
+                                      .upper = (int32_t)((total + span) / 2)};
 }
 
 /* The least sum, within one of its range, at which unit * sum + constant >= threshold. `side` says
@@ -191,11 +194,16 @@ static struct qv_variable compare(struct qv_former *former, struct qv_form *form
     if (former->refused)
         return (struct qv_variable){0};
     const struct qv_sum *sum = &former->circuit->sums[form->sum];
-    return (struct qv_variable){1, form->sum, first_reaching(form, sum, threshold, -1),
-                                first_reaching(form, sum, threshold, 1), QV_NO_GATE};
+    return (struct qv_variable){1,
+                                form->sum,
+                                first_reaching(form, sum, threshold, -1),
+                                first_reaching(form, sum, threshold, 1),
+                                QV_NO_GATE,
+                                threshold};
 }
 
-/* Gates that rounding leaves free are never shared: two thresholds may fall differently. */
+/* Gates that rounding leaves free are never shared: two thresholds may fall differently. Nor
+ * does a proof share two thresholds that no sum lies between, as the checker would not see that. */
 static uint32_t find_gate(struct qv_former *former, struct qv_variable wanted)
 {
     struct qv_circuit *circuit = former->circuit;
@@ -204,7 +212,8 @@ static uint32_t find_gate(struct qv_former *former, struct qv_variable wanted)
     for (uint32_t g = sum->first_gate; g != QV_NO_GATE; g = circuit->variables[g].next_gate) {
         const struct qv_variable *known = &circuit->variables[g];
         if (wanted.least == wanted.sure && known->least == wanted.least &&
-            known->sure == wanted.sure)
+            known->sure == wanted.sure &&
+            (!circuit->query->proof || known->threshold == wanted.threshold))
             return g;
         last = g;
     }

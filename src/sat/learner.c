@@ -134,6 +134,7 @@ struct qv_learner *qv_learner_new(const struct qv_circuit *circuit, size_t goal,
     if (!learner)
         return NULL;
     learner->circuit = circuit;
+    learner->goal = goal;
     learner->arena.limit = circuit->arena.limit;
     learner->bump = 1;
     if (!take_memory(learner, goal, phases)) {

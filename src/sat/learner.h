@@ -81,6 +81,7 @@ struct qv_learner_variable {
 struct qv_learner {
     struct qv_arena arena;
     const struct qv_circuit *circuit;
+    size_t goal;
     bool refuted, failed; /* failed: out of memory */
 
     struct qv_learner_variable *variables;

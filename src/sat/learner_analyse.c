@@ -2,7 +2,7 @@
  *
  * The conflict rests on a set of bounds, each marked at the step that reached it. A step may have
  * gone further than the conflict needs, and then only the weaker bound is explained and learned. */
-#include "sat/learner.h"
+#include "sat/record.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -237,6 +237,7 @@ void qv_learner_analyse(struct qv_learner *learner, uint32_t conflict)
     qv_learner_backtrack(learner, level);
 
     struct lesson lesson = make_clause(learner, resolve(learner));
+    qv_sat_record_clause(learner, lesson.size);
     qv_learner_backtrack(learner, lesson.level);
     uint32_t reason = QV_NONE;
     if (lesson.size > 1)

@@ -1,5 +1,5 @@
 /* The learned clauses of the native search. */
-#include "sat/learner.h"
+#include "sat/record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -99,10 +99,13 @@ void qv_learner_reduce(struct qv_learner *learner)
     uint32_t end = 0;
     for (size_t k = 0; k < learner->literal_count; k++)
         learner->watches[k].count = 0;
+    qv_sat_record_reduction(learner);
     for (uint32_t place = 0; place < learner->store_size;) {
         struct qv_clause *clause = qv_learner_clause(learner, place);
         place += HEADER + clause->size;
-        if (rank(clause) >= median || !simplify(learner, clause))
+        bool kept = rank(clause) < median && simplify(learner, clause);
+        qv_sat_record_fate(learner, kept);
+        if (!kept)
             continue;
         uint32_t words = HEADER + clause->size;
         clause->used = 0;

@@ -235,6 +235,20 @@ static struct qv_form *make_form(struct lowering *lowering, qv_id id, size_t ind
     return lowering->nodes[id].forms[index] = form;
 }
 
+/* Notes what a gate says of the graph. */
+static struct qv_bit named(const struct lowering *lowering, struct qv_bit bit, qv_id id,
+                           size_t index, double threshold)
+{
+    struct qv_circuit *circuit = lowering->former.circuit;
+    if (bit.sign && !lowering->former.refused) {
+        struct qv_variable *gate = &circuit->variables[bit.gate];
+        gate->threshold = threshold;
+        circuit->sums[gate->source].node = id;
+        circuit->sums[gate->source].index = (uint32_t)index;
+    }
+    return bit;
+}
+
 static struct qv_bit pool_at_least(struct lowering *lowering, qv_id id, size_t index,
                                    double threshold)
 {
@@ -257,8 +271,8 @@ static struct qv_bit pool_at_least(struct lowering *lowering, qv_id id, size_t i
     }
     if (count < 2)
         return open;
-    return qv_form_at_least(
-        &lowering->former, qv_form_combine(&lowering->former, 0, scratch->pending, count, true), 1);
+    struct qv_form *reaching = qv_form_combine(&lowering->former, 0, scratch->pending, count, true);
+    return named(lowering, qv_form_at_least(&lowering->former, reaching, 1), id, index, threshold);
 }
 
 /* A monotone staircase reaches a threshold on one side of a single step. */
@@ -290,8 +304,10 @@ static struct qv_bit at_least(struct lowering *lowering, qv_id id, size_t index,
     if (node->kind == QV_MAP && qv_node_table(node, index)->direction &&
         !qv_node_table(node, index)->slope)
         return stair_at_least(lowering, node, index, threshold);
-    return qv_form_at_least(&lowering->former, form_of(lowering, id, index),
-                            node->integer ? ceil(threshold) : threshold);
+    threshold = node->integer ? ceil(threshold) : threshold;
+    struct qv_bit bit =
+        qv_form_at_least(&lowering->former, form_of(lowering, id, index), threshold);
+    return named(lowering, bit, id, index, threshold);
 }
 
 static void lower_inputs(struct lowering *lowering)

@@ -23,6 +23,9 @@ bool qv_binary_suits(const struct qv_query *query);
 /* The engine `binary`: attacks made for such neurons, in turns with the native search. */
 void qv_binary_run(struct qv_query *query);
 
+/* Its searches alone, for goals that are known to be out of reach. */
+void qv_binary_prove(struct qv_query *query);
+
 /* Writes the same clauses as DIMACS, satisfiable exactly if some goal can be reached. */
 bool qv_sat_export(struct qv_query *query, FILE *file, struct qv_error *error);
 

@@ -5,6 +5,7 @@
 #include "sat/split.h"
 
 #include "base/vector.h"
+#include "sat/record.h"
 
 #include <stdlib.h>
 
@@ -226,6 +227,7 @@ bool qv_splitter_search(struct qv_splitter *splitter, uint64_t work)
             return false;
         }
         if (!splitter->depth) {
+            qv_sat_record_halving(circuit->record, splitter->mass);
             for (size_t g = 0; g < query->goal_count; g++)
                 qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
             return false;

@@ -34,9 +34,9 @@ static const struct qv_engine engines[] = {
     {"pivot", qv_pivot_run, 4, QV_TRUST_SOUND, "branch and bound with a simplex for fixed points"},
     {"craft", qv_craft_run, 0, QV_TRUST_SOUND, "an equilibrium's solver, run on zonotopes"},
     {"mip", qv_mip_run, 4, QV_TRUST_SOLVER, "mixed-integer programming on CBC"},
-    {"sat", qv_sat_run, 1, QV_TRUST_SOUND, "clauses for CaDiCaL; binarized and low-bit networks"},
-    {"learn", qv_learn_run, 1, QV_TRUST_SOUND, "clause learning that counts sums natively"},
-    {"binary", qv_binary_run, 1, QV_TRUST_SOUND, "attacks for sign neurons, in turns with learn"},
+    {"sat", qv_sat_run, 1, QV_TRUST_CHECKED, "clauses for CaDiCaL; binarized and low-bit networks"},
+    {"learn", qv_learn_run, 1, QV_TRUST_CHECKED, "clause learning that counts sums natively"},
+    {"binary", qv_binary_run, 1, QV_TRUST_CHECKED, "attacks for sign neurons, in turns with learn"},
 };
 
 size_t qv_engine_count(void)

@@ -4,6 +4,7 @@
 #include "ir/evaluate.h"
 #include "sat/sat.h"
 #include "support/networks.h"
+#include "support/proofs.h"
 #include "verify/engines.h"
 
 #include <criterion/criterion.h>
@@ -138,7 +139,19 @@ static double least_lead(struct trial *trial)
     return least;
 }
 
-/* Gives the number of search nodes. */
+/* The checker accepts the proof, but not for the lead that is just too much. */
+static void check_proof(struct trial *trial, const struct qv_query *query, double too_much)
+{
+    struct qv_box box = {trial->lower, trial->upper};
+    struct qv_error error = {0};
+    cr_expect(proof_shows(query->proof, trial->graph, box, &query->property, &error), "%s",
+              error.message);
+    trial->comparisons[0].constant = trial->comparisons[1].constant = -too_much;
+    error = (struct qv_error){0};
+    cr_expect_not(proof_shows(query->proof, trial->graph, box, &query->property, &error));
+}
+
+/* Gives the number of search nodes. Odd seeds record proofs. */
 static uint64_t agree(struct design design, uint64_t seeds, const char *const *engines)
 {
     uint64_t nodes = 0;
@@ -150,7 +163,13 @@ static uint64_t agree(struct design design, uint64_t seeds, const char *const *e
             for (int holds = 0; holds < 2; holds++) {
                 double gap = design.scaled ? 0.1 : 0.5;
                 struct qv_query *query = ask(&trial, least + (holds ? -gap : design.scaled * gap));
-                qv_engine_find(*name)->run(query);
+                const struct qv_engine *engine = qv_engine_find(*name);
+                bool records = holds && seed % 2 && engine->trust == QV_TRUST_CHECKED;
+                struct qv_proof *proof = records ? qv_proof_new(query) : NULL;
+                engine->run(query);
+                if (proof)
+                    check_proof(&trial, query, least + design.scaled * gap);
+                qv_proof_free(proof);
                 cr_expect_eq(qv_query_verdict(query), holds ? QV_VERIFIED : QV_FALSIFIED,
                              "%s, seed %d, holds %d: %s", *name, (int)seed, holds, query->reason);
                 nodes += query->counters.nodes;
