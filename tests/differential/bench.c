@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "bound/deeppoly.h"
+#include "differential/forgery.h"
 #include "differential/traps.h"
+#include "refine/pass.h"
 #include "verify/decide.h"
 
 #include <stdio.h>
@@ -10,12 +12,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-/* What the region's inputs show of one goal. */
-struct goal_truth {
-    double least; /* at least the value of its largest row */
-    bool breaks;  /* an input that breaks the property reaches it */
-};
 
 struct bench {
     struct qv_arena arena;
@@ -26,17 +22,7 @@ struct bench {
     const struct qv_vnnlib_part *question;
     struct truth truth;
     struct qv_desk desk;
-
-    /* Every input that the truth meets is planted in the query as engines see it, whose graph may
-     * have been rewritten. `seen` covers their values. */
-    struct qv_query *query;
-    struct truth rewritten;
-    double *steps;
-    struct qv_range **seen;
-    struct goal_truth *goals;
-    bool breaks_elsewhere; /* on a device that rounds otherwise */
-
-    struct qv_error fault; /* the first */
+    struct plants plants;
 };
 
 static bool set_options(struct qv_options *options, const char *text, struct qv_error *error)
@@ -66,97 +52,6 @@ static struct qv_plan *plan_trial(const struct trial *trial, const struct qv_sou
         close(file);
     qv_options_free(options);
     return plan;
-}
-
-/* A goal's largest row at some values, rounded up so that rounding here accuses nobody. */
-static double goal_value(const struct qv_goal *goal, double *const *values)
-{
-    double largest = -INFINITY;
-    for (const struct qv_row *row = goal->rows; row < goal->rows + goal->row_count; row++) {
-        double mass = fabs(row->constant);
-        for (const struct qv_entry *entry = row->entries; entry < row->entries + row->count;
-             entry++)
-            mass += fabs(entry->weight * values[entry->node][entry->index]);
-        double error = row->integer && mass < 0x1p53 ? 0 : mass * 0x1p-50;
-        largest = qv_max(largest, qv_row_value(row, values) + error);
-    }
-    return largest;
-}
-
-static const double *rewritten_input(struct bench *bench, const double *input)
-{
-    const struct qv_front *front = &bench->plan->subject.profiles[0].front;
-    if (bench->query->graph != front->graph)
-        return input;
-    qv_front_map(front, input, bench->steps);
-    return bench->steps;
-}
-
-/* The values on the engines' graph of the input that the truth judged last. */
-static double *const *rewritten_values(struct bench *bench, const double *input, double margin)
-{
-    if (bench->query->graph == bench->truth.graph)
-        return bench->truth.values;
-    if (truth_judge(&bench->rewritten, rewritten_input(bench, input)).margin != margin)
-        qv_error_set(&bench->fault, QV_FAULT_INTERNAL, "rewriting: the graph's function changed");
-    return bench->rewritten.values;
-}
-
-static void plant_values(struct bench *bench, double *const *values, bool broken)
-{
-    const struct qv_query *query = bench->query;
-    for (qv_id id = 0; id < query->graph->count; id++)
-        for (size_t i = 0; i < query->graph->nodes[id].size; i++)
-            bench->seen[id][i] = qv_range_cover(bench->seen[id][i], values[id][i]);
-    for (size_t g = 0; g < query->goal_count; g++) {
-        double value = goal_value(&query->goals[g], values);
-        bench->goals[g].least = qv_min(bench->goals[g].least, value);
-        bench->goals[g].breaks |= broken && value <= 0;
-    }
-}
-
-static void plant(void *context, const double *input, struct qv_judgement judgement)
-{
-    plant_values(context, rewritten_values(context, input, judgement.margin), judgement.broken);
-}
-
-/* Plants the worst input as devices that round its float sums otherwise would compute it. */
-static void plant_other_devices(struct bench *bench)
-{
-    enum { DEVICES = 8 };
-    const struct qv_graph *graph = bench->query->graph;
-    if (graph->integer || !qv_graph_float32(graph) || bench->truth.margin == INFINITY)
-        return;
-    const double *input = rewritten_input(bench, bench->truth.worst);
-    struct qv_random random = {0};
-    bench->rewritten.device = &random;
-    for (int k = 0; k < DEVICES; k++) {
-        struct qv_judgement judgement = truth_judge(&bench->rewritten, input);
-        if (judgement.margin < INFINITY)
-            plant_values(bench, bench->rewritten.values, judgement.broken);
-        bench->breaks_elsewhere |= judgement.broken;
-    }
-    bench->rewritten.device = NULL;
-}
-
-static void prepare_plants(struct bench *bench)
-{
-    struct qv_arena *arena = &bench->arena;
-    const struct qv_query *query = bench->query = qv_decider_query(bench->decider, 0);
-    const struct qv_graph *graph = query->graph;
-    bench->rewritten = truth_new(graph, &query->property, arena);
-    bench->steps = QV_NEW(arena, double, graph->nodes[0].size);
-    bench->seen = QV_NEW(arena, struct qv_range *, graph->count);
-    for (qv_id id = 0; id < graph->count; id++) {
-        bench->seen[id] = QV_NEW(arena, struct qv_range, graph->nodes[id].size);
-        for (size_t i = 0; i < graph->nodes[id].size; i++)
-            bench->seen[id][i] = QV_NOTHING;
-    }
-    bench->goals = QV_NEW(arena, struct goal_truth, query->goal_count);
-    for (size_t g = 0; g < query->goal_count; g++)
-        bench->goals[g].least = INFINITY;
-    bench->truth.visit = plant;
-    bench->truth.context = bench;
 }
 
 static const double *read_plant(struct bench *bench, const char *model)
@@ -189,10 +84,11 @@ struct bench *bench_new(const struct trial *trial, struct qv_error *error)
     qv_decider_load(bench->decider, 0, &bench->desk.result);
     bench->question = plan->vnnlib.part_count ? plan->vnnlib.parts : &bench->decider->around;
     bench->truth = truth_new(qv_plan_graph(plan), &bench->question->property, &bench->arena);
-    prepare_plants(bench);
+    plants_init(&bench->plants, &bench->truth, qv_decider_query(bench->decider, 0),
+                &plan->subject.profiles[0].front, &bench->arena);
     truth_explore(&bench->truth, bench->question->region, read_plant(bench, trial->model),
                   &(struct qv_random){0});
-    plant_other_devices(bench);
+    plants_add_devices(&bench->plants);
     return bench;
 }
 
@@ -200,7 +96,7 @@ void bench_free(struct bench *bench)
 {
     if (!bench)
         return;
-    qv_query_free(bench->query);
+    qv_query_free(bench->plants.query);
     qv_decider_free(bench->decider);
     qv_plan_free(bench->plan);
     qv_arena_release(&bench->arena);
@@ -212,35 +108,6 @@ const struct truth *bench_truth(const struct bench *bench)
     return &bench->truth;
 }
 
-static bool check_ranges(const struct bench *bench, const struct qv_query *query,
-                         struct qv_error *fault)
-{
-    for (qv_id id = 0; id < query->graph->count; id++)
-        for (size_t i = 0; i < query->graph->nodes[id].size; i++) {
-            struct qv_range claimed = qv_ranges_at(&query->ranges, id, i);
-            struct qv_range seen = bench->seen[id][i];
-            if (!qv_range_empty(seen) && !qv_range_inside(seen, claimed))
-                return qv_fail(fault,
-                               "range: element %zu of node %u takes %.17g:%.17g, not %.17g:%.17g",
-                               i, id, seen.lower, seen.upper, claimed.lower, claimed.upper);
-        }
-    return true;
-}
-
-static bool check_goals(const struct bench *bench, const struct qv_query *query,
-                        struct qv_error *fault)
-{
-    for (size_t g = 0; g < query->goal_count; g++) {
-        const struct qv_goal *goal = &query->goals[g];
-        if (goal->closed && bench->goals[g].breaks)
-            return qv_fail(fault, "goal: number %zu is closed, yet a counterexample reaches it", g);
-        if (goal->row_count && goal->bound > bench->goals[g].least)
-            return qv_fail(fault, "bound: goal %zu reaches %.17g, below its bound of %.17g", g,
-                           bench->goals[g].least, goal->bound);
-    }
-    return true;
-}
-
 /* An engine takes no context, so the one that is being watched is kept here. */
 static struct {
     struct bench *bench;
@@ -248,17 +115,16 @@ static struct {
     void (*run)(struct qv_query *query);
 } watched;
 
-/* Traps a wrong range, bound or closed goal even where the verdict comes out right. */
 static void run_watched(struct qv_query *query)
 {
     struct bench *bench = watched.bench;
-    const struct qv_ranges *whole = &bench->query->ranges;
+    const struct qv_ranges *whole = &bench->plants.query->ranges;
     size_t bytes = query->graph->nodes[0].size * sizeof(double);
     bool same = memcmp(query->ranges.lower[0], whole->lower[0], bytes) == 0 &&
                 memcmp(query->ranges.upper[0], whole->upper[0], bytes) == 0;
     watched.run(query);
-    if (same && !bench->truth.overflows && check_ranges(bench, query, &bench->fault))
-        check_goals(bench, query, &bench->fault);
+    if (same)
+        plants_check(&bench->plants, query, &bench->plants.fault);
 }
 
 static void watch_last_engine(struct bench *bench)
@@ -294,7 +160,7 @@ static bool check_result(struct bench *bench, struct qv_error *fault)
     if (result->outcome == QV_OUTCOME_VERIFIED && (truth->broken || truth->overflows))
         return qv_fail(fault, "false proof: %s",
                        truth->broken ? "an input breaks the property" : "an input overflows");
-    if (result->outcome == QV_OUTCOME_VERIFIED && bench->breaks_elsewhere)
+    if (result->outcome == QV_OUTCOME_VERIFIED && bench->plants.breaks_elsewhere)
         return qv_fail(fault, "false proof: an input breaks the property if sums round otherwise");
     if (result->outcome == QV_OUTCOME_FALSIFIED &&
         !check_counterexample(bench, bench->desk.counterexample, bench->question->witness, fault))
@@ -321,10 +187,17 @@ bool bench_ask(struct bench *bench, const char *engines, double seconds, enum qv
     qv_decider_load(bench->decider, 0, &desk->result);
     qv_decider_run(bench->decider, qv_now() + seconds, desk);
     *outcome = desk->result.outcome;
-    if (check_result(bench, fault) && bench->fault.fault != QV_FAULT_NONE)
-        *fault = bench->fault;
-    bench->fault.fault = QV_FAULT_NONE;
+    if (check_result(bench, fault) && bench->plants.fault.fault != QV_FAULT_NONE)
+        *fault = bench->plants.fault;
+    bench->plants.fault.fault = QV_FAULT_NONE;
     return fault->fault == QV_FAULT_NONE;
+}
+
+/* The engine `refine` gives `branch` a head start, which leaves little of a small query to it. */
+static bool trap_refine(struct bench *bench, struct qv_query *query, struct qv_error *fault)
+{
+    qv_refine_pass(query, qv_random_below(&query->random, 2) ? 0 : 200);
+    return plants_check(&bench->plants, query, fault) || qv_fail_in(fault, "refine");
 }
 
 bool bench_trap(struct bench *bench, double seconds, uint64_t *tried, struct qv_error *fault)
@@ -333,16 +206,41 @@ bool bench_trap(struct bench *bench, double seconds, uint64_t *tried, struct qv_
     if (truth->overflows)
         return true;
     struct qv_judgement judgement = truth_judge(truth, truth->worst);
-    double *const *values = rewritten_values(bench, truth->worst, judgement.margin);
+    double *const *values = plants_values(&bench->plants, truth->worst, judgement.margin);
     struct qv_query *query = qv_decider_query(bench->decider, 0);
     query->deadline = qv_now() + seconds;
     if (!query->graph->loops && qv_random_below(&query->random, 2))
         qv_deeppoly_narrow(query);
     bool kept = (!judgement.broken || trap_branch(query, values, tried, fault)) &&
                 trap_cuts(query, values, tried, fault) &&
-                (!judgement.broken || trap_bisect(query, values[0], tried, fault));
+                (!judgement.broken || trap_bisect(query, values[0], tried, fault)) &&
+                trap_refine(bench, query, fault);
     qv_query_free(query);
     return kept;
+}
+
+bool bench_forge(struct bench *bench, double seconds, uint64_t *forged, struct qv_error *fault)
+{
+    bool fails = true;
+    if ((!bench->truth.broken && !bench->plants.breaks_elsewhere) || bench->truth.overflows)
+        return true;
+    for (size_t k = 0; fails && k < qv_engine_count(); k++) {
+        const struct qv_engine *engine = qv_engine_at(k);
+        if (engine->trust != QV_TRUST_CHECKED || strcmp(engine->name, "attack") == 0)
+            continue;
+        struct qv_query *query = qv_decider_query(bench->decider, 0);
+        query->deadline = qv_now() + seconds;
+        fails = forgery_fails(&bench->plants, query, engine, forged, fault);
+        qv_query_free(query);
+    }
+    return fails;
+}
+
+const char *bench_rejection(const struct bench *bench)
+{
+    const struct qv_result *result = &bench->desk.result;
+    bool rejected = result->outcome == QV_OUTCOME_UNKNOWN && strstr(result->reason, "of the proof");
+    return rejected ? result->reason : NULL;
 }
 
 bool bench_repeat(struct bench *bench, double seconds, enum qv_outcome *outcome,
@@ -350,6 +248,7 @@ bool bench_repeat(struct bench *bench, double seconds, enum qv_outcome *outcome,
 {
     uint64_t tried = 0;
     return bench_trap(bench, seconds, &tried, fault) &&
+           bench_forge(bench, seconds, &tried, fault) &&
            bench_ask(bench, NULL, seconds, outcome, fault);
 }
 

@@ -23,7 +23,14 @@ bool bench_ask(struct bench *bench, const char *engines, double seconds, enum qv
 /* Follows the worst input through the steps of the engines; see differential/traps.h. */
 bool bench_trap(struct bench *bench, double seconds, uint64_t *tried, struct qv_error *fault);
 
-/* Both, with the trial's own engines. */
+/* If the property breaks, has each engine that records proofs forge one; see
+ * differential/forgery.h. */
+bool bench_forge(struct bench *bench, double seconds, uint64_t *forged, struct qv_error *fault);
+
+/* Why the checker rejected the last query's proof, or NULL. */
+const char *bench_rejection(const struct bench *bench);
+
+/* All three, with the trial's own engines. */
 bool bench_repeat(struct bench *bench, double seconds, enum qv_outcome *outcome,
                   struct qv_error *fault);
 

@@ -29,7 +29,8 @@ static void write_options(struct maker *maker, FILE *stream)
         else
             fprintf(stream, "%s %d\n", row.name, maker_between(maker, row.least, most));
     }
-    fprintf(stream, "trust %s\n", maker_one_in(maker, 4) ? "sound" : "solver");
+    static const char *const trusts[] = {"solver", "solver", "sound", "checked"};
+    fprintf(stream, "trust %s\n", trusts[qv_random_below(&maker->random, QV_COUNT(trusts))]);
     fprintf(stream, "jobs %d\n", maker_one_in(maker, 40) ? 3 : 1);
     fprintf(stream, "seed %d\n", maker_between(maker, 0, 999));
 }

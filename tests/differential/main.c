@@ -20,11 +20,12 @@
 static const char usage[] =
     "usage: differ [OPTIONS]         run random queries against enumeration\n"
     "       differ FILE.qnn...       replay findings\n"
-    "  --queries N    stop after N queries on regions that were enumerated (10000)\n"
+    "  --queries N    stop once N queries on enumerated regions are decided (10000)\n"
     "  --seconds S    or after this much CPU time\n"
     "  --from SEED    the first seed (0)\n"
     "  --engine E,... only these engines, auto or pairs\n"
     "  --timeout S    for each query (0.01)\n"
+    "  --strict       a proof that the checker rejects is a finding too\n"
     "  --findings N   stop after so many (5)\n"
     "  --output DIR   where findings are written (.)\n";
 
@@ -34,19 +35,21 @@ struct request {
     double queries, seconds, timeout, findings;
     uint64_t from;
     const char *engines, *output;
+    bool strict;
 };
 
 struct score {
     uint64_t outcomes[QV_OUTCOME_COUNT];
-    uint64_t planted; /* of those, on regions too large to enumerate */
+    uint64_t checked, rejected; /* proofs */
+    uint64_t planted;           /* of those, on regions too large to enumerate */
     double seconds;
 };
 
 /* Shared with the child. */
 struct campaign {
     struct score scores[MOST_CONTESTANTS];
-    uint64_t queries, trials, holding, refused, findings, trapped;
-    double seconds, preparation_seconds, trap_seconds;
+    uint64_t queries, trials, holding, refused, findings, trapped, forged;
+    double seconds, preparation_seconds, trap_seconds, forgery_seconds;
 
     /* What is being asked. */
     uint64_t seed;
@@ -87,6 +90,14 @@ static void book(struct campaign *campaign, double *account, double *last)
     *last = now;
 }
 
+/* A rejected proof leaves its query unknown, which is not wrong. */
+static bool acceptable(const struct bench *bench, const struct request *request,
+                       struct qv_error *fault)
+{
+    const char *rejection = request->strict ? bench_rejection(bench) : NULL;
+    return !rejection || qv_fail(fault, "rejected: %s", rejection);
+}
+
 /* No engine gets more time than goes into making the trials, so slow ones sit most of them out. */
 static bool run_trial(struct campaign *campaign, const struct request *request,
                       const struct trial *trial, double *clock)
@@ -105,6 +116,10 @@ static bool run_trial(struct campaign *campaign, const struct request *request,
         right = bench_trap(bench, request->timeout, &campaign->trapped, &campaign->fault);
         book(campaign, &campaign->trap_seconds, clock);
     }
+    if (right && campaign->forgery_seconds <= campaign->preparation_seconds) {
+        right = bench_forge(bench, request->timeout, &campaign->forged, &campaign->fault);
+        book(campaign, &campaign->forgery_seconds, clock);
+    }
     enum qv_outcome outcome = QV_OUTCOME_UNKNOWN;
     for (size_t c = 0; right && c < contestant_count(); c++) {
         struct score *score = &campaign->scores[c];
@@ -117,8 +132,11 @@ static bool run_trial(struct campaign *campaign, const struct request *request,
         if (outcome == QV_OUTCOME_MISCLASSIFIED)
             break; /* no engine ran */
         score->outcomes[outcome]++;
+        score->checked += outcome == QV_OUTCOME_VERIFIED && strstr(trial->options, "trust checked");
+        score->rejected += bench_rejection(bench) != NULL;
+        right = right && acceptable(bench, request, &campaign->fault);
         score->planted += !truth->complete;
-        campaign->queries += truth->complete;
+        campaign->queries += truth->complete && outcome != QV_OUTCOME_UNKNOWN;
     }
     bench_free(bench);
     return right;
@@ -174,7 +192,7 @@ static bool await_child(pid_t child, struct qv_error *fault)
 struct hunt {
     struct qv_error *fault; /* shared with children */
     char kind[32];          /* the start of its message */
-    double timeout;
+    const struct request *request;
 };
 
 static bool fails_alike(const struct trial *trial, void *context)
@@ -188,7 +206,8 @@ static bool fails_alike(const struct trial *trial, void *context)
         close(STDERR_FILENO);
         alarm(HANG_SECONDS);
         struct bench *bench = bench_new(trial, &refusal);
-        _exit(bench && !bench_repeat(bench, hunt->timeout, &outcome, hunt->fault));
+        _exit(bench && !(bench_repeat(bench, 4 * hunt->request->timeout, &outcome, hunt->fault) &&
+                         acceptable(bench, hunt->request, hunt->fault)));
     }
     bool alike = !await_child(child, hunt->fault) &&
                  strncmp(hunt->fault->message, hunt->kind, strlen(hunt->kind)) == 0;
@@ -209,7 +228,7 @@ static void report_finding(struct campaign *campaign, const struct request *requ
     char *options = text_new("engine %s\n%s", campaign->engines, trial->options);
     free(trial->options);
     trial->options = options;
-    struct hunt hunt = {.fault = &campaign->fault, .timeout = 4 * request->timeout};
+    struct hunt hunt = {.fault = &campaign->fault, .request = request};
     snprintf(hunt.kind, sizeof hunt.kind, "%.*s", (int)strcspn(campaign->fault.message, ":"),
              campaign->fault.message);
     trial_shrink(trial, fails_alike, &hunt, qv_now() + SHRINK_SECONDS);
@@ -226,22 +245,26 @@ static void report_finding(struct campaign *campaign, const struct request *requ
 
 static void print_scores(const struct campaign *campaign, const struct request *request)
 {
-    puts("| Engine | Verified | Falsified | Unknown | Of these, planted | CPU seconds |\n"
-         "|---|---:|---:|---:|---:|---:|");
+    puts("| Engine | Verified | Falsified | Unknown | Planted | Proofs checked | Rejected | CPU s "
+         "|\n"
+         "|---|---:|---:|---:|---:|---:|---:|---:|");
     for (size_t c = 0; c < contestant_count(); c++) {
         const struct score *score = &campaign->scores[c];
         if (entered(request, c))
-            printf("| `%s` | %" PRIu64 " | %" PRIu64 " | %" PRIu64 " | %" PRIu64 " | %.1f |\n",
+            printf("| `%s` | %" PRIu64 " | %" PRIu64 " | %" PRIu64 " | %" PRIu64 " | %" PRIu64
+                   " | %" PRIu64 " | %.1f |\n",
                    contestant_name(c), score->outcomes[QV_OUTCOME_VERIFIED],
                    score->outcomes[QV_OUTCOME_FALSIFIED], score->outcomes[QV_OUTCOME_UNKNOWN],
-                   score->planted, score->seconds);
+                   score->planted, score->checked, score->rejected, score->seconds);
     }
-    printf("\n%" PRIu64 " queries against enumeration, %" PRIu64 " findings, %.1f CPU seconds.\n"
+    printf("\n%" PRIu64 " verdicts against enumeration, %" PRIu64 " findings, %.1f CPU seconds.\n"
            "Seeds %" PRIu64 ":%" PRIu64 " gave %" PRIu64 " properties, of which %" PRIu64
            " hold; the front end refused %" PRIu64 " more.\n",
            campaign->queries, campaign->findings, campaign->seconds, request->from, campaign->seed,
            campaign->trials, campaign->holding, campaign->refused);
-    printf("%" PRIu64 " bounds, rows and cuts were tried on planted inputs.\n", campaign->trapped);
+    printf("%" PRIu64 " bounds, rows and cuts were tried on planted inputs, and %" PRIu64
+           " forged proofs on the checker.\n",
+           campaign->trapped, campaign->forged);
 }
 
 static int run_campaign(const struct request *request)
@@ -275,6 +298,10 @@ static bool replay(const char *path, double timeout)
 
 static bool read_option(struct request *request, int letter, const char *text)
 {
+    if (letter == 'r') {
+        request->strict = true;
+        return true;
+    }
     if (letter == 'e' || letter == 'o') {
         *(letter == 'e' ? &request->engines : &request->output) = text;
         return true;
@@ -293,10 +320,10 @@ static bool read_option(struct request *request, int letter, const char *text)
 
 int main(int count, char **arguments)
 {
-    static const struct option options[] = {{"queries", 1, NULL, 'q'}, {"seconds", 1, NULL, 's'},
-                                            {"from", 1, NULL, 'f'},    {"engine", 1, NULL, 'e'},
-                                            {"timeout", 1, NULL, 't'}, {"findings", 1, NULL, 'n'},
-                                            {"output", 1, NULL, 'o'},  {NULL, 0, NULL, 0}};
+    static const struct option options[] = {
+        {"queries", 1, NULL, 'q'}, {"seconds", 1, NULL, 's'}, {"from", 1, NULL, 'f'},
+        {"engine", 1, NULL, 'e'},  {"timeout", 1, NULL, 't'}, {"findings", 1, NULL, 'n'},
+        {"output", 1, NULL, 'o'},  {"strict", 0, NULL, 'r'},  {NULL, 0, NULL, 0}};
     struct request request = {INFINITY, INFINITY, .timeout = 0.01, .findings = 5, .output = "."};
     bool valid = true;
     for (int letter; valid && (letter = getopt_long(count, arguments, "", options, NULL)) != -1;)

@@ -54,6 +54,23 @@ Test(differential, no_engine_contradicts_enumeration)
     cr_expect_gt(tried, 1000);
 }
 
+Test(differential, the_checker_accepts_no_forgery)
+{
+    uint64_t forged = 0;
+    for (uint64_t seed = 0; seed < 2 * SEEDS; seed++) {
+        struct trial trials[TRIALS_OF_A_SEED];
+        for (int k = draw_trials(seed, trials); k-- > 0;) {
+            struct qv_error fault = {0};
+            struct bench *bench = bench_new(&trials[k], &fault);
+            if (!bench || !bench_forge(bench, QUERY_SECONDS, &forged, &fault))
+                cr_assert_fail("seed %d: %s", (int)seed, fault.message);
+            bench_free(bench);
+            trial_free(&trials[k]);
+        }
+    }
+    cr_expect_gt(forged, SEEDS);
+}
+
 Test(differential, past_findings_stay_fixed)
 {
     glob_t found;
