@@ -2,8 +2,12 @@
  * a target is at most the target, and one without a target cannot be positive. */
 #include "check/checker.h"
 
-/* The largest coefficient starts at 2^SEED_BITS, less the headroom. */
-enum { SEED_BITS = 48, MOST_HEADROOM = 36, HEADROOM_STEP = 4, MOST_UNIT = 400 };
+/* The largest coefficient starts at 2^SEED_BITS, less the headroom. In a small box of a deep
+ * network coefficients shrink on their way back, as the grids were chosen for the whole region, so
+ * a bound by lines takes all the bits that there are. Other bounds leave room for steps on top of
+ * them. */
+enum { SEED_BITS = 56, ROOM_ON_TOP = 8, MOST_HEADROOM = 44, HEADROOM_STEP = 4, MOST_UNIT = 400 };
+enum { MOST_KEPT_HEADROOM = 16 };
 
 void qv_check_read_factors(struct qv_checker *checker, struct qv_check_factors *factors,
                            size_t limit)
@@ -114,6 +118,8 @@ static void bound(struct qv_checker *checker, unsigned flags, uint32_t target,
     unsigned mode = (flags & QV_BOUND_LINES ? QV_LEDGER_LINES : 0) |
                     (aimed || flags & QV_BOUND_KNEES ? 0 : QV_LEDGER_HOLD);
     int headroom = checker->headroom;
+    if (!(flags & QV_BOUND_LINES) && headroom < ROOM_ON_TOP)
+        headroom = ROOM_ON_TOP;
     int target_bits;
     do {
         int unit = SEED_BITS - headroom - bits;
@@ -171,7 +177,7 @@ void qv_check_narrow_by_lines(struct qv_checker *checker, uint32_t v, uint32_t s
         if (checker->ledger.spoilt || checker->error->fault)
             return;
         narrow_target(checker, v, sign, SEED_BITS - headroom);
-        checker->headroom = headroom < MOST_HEADROOM / 3 ? headroom : checker->headroom;
+        checker->headroom = headroom <= MOST_KEPT_HEADROOM ? headroom : checker->headroom;
     }
 }
 

@@ -103,13 +103,22 @@ QV_INLINE void substitute_sum(struct qv_checker *checker, uint32_t v, int64_t g)
     }
 }
 
+/* A fixed variable need pass nothing on. A neuron whose slopes were given does all the same: the
+ * search may not have seen that it is fixed, and other coefficients can give a lower bound. */
+QV_INLINE bool stops_here(const struct qv_checker *checker, uint32_t v)
+{
+    const struct qv_check_variable *variable = &checker->variables[v];
+    return qv_check_fixed(checker, v) && !(variable->now.role == QV_ROLE_NEURON &&
+                                           variable->notes->slopes_given == checker->slopes_given);
+}
+
 QV_INLINE void substitute_neuron(struct qv_checker *checker, uint32_t v, int64_t g, unsigned mode)
 {
     struct qv_ledger *ledger = &checker->ledger;
     const struct qv_check_variable *neuron = &checker->variables[v];
     struct qv_neuron_notes *notes = neuron->notes;
     bool held = mode & QV_LEDGER_ON_TOP && notes->held == checker->held.stamp;
-    bool fixed = qv_check_fixed(checker, v);
+    bool fixed = stops_here(checker, v);
     qv_wide q = ledger->passed[v];
     ledger->passed[v] = 0;
     if (!fixed && mode & QV_LEDGER_ON_TOP)
@@ -173,7 +182,7 @@ QV_VECTORISED static void substitute_all(struct qv_checker *checker, unsigned mo
             enum qv_role role = checker->variables[v].now.role;
             ledger->live[word] ^= 1ULL << v % 64;
             ledger->coefficient[v] = 0;
-            if (v < stop || (mode & QV_LEDGER_ONLY_LINES && qv_check_fixed(checker, v)))
+            if (v < stop || (mode & QV_LEDGER_ONLY_LINES && stops_here(checker, v)))
                 qv_ledger_add(ledger, qv_check_least(checker, v, g));
             else if (role == QV_ROLE_SUM)
                 substitute_sum(checker, v, g);
