@@ -10,22 +10,21 @@ static uint32_t variable_of(const struct qv_proof *proof, const struct qv_entry 
     return qv_proof_element(proof, entry->node, entry->index);
 }
 
-static uint32_t neuron_of(const struct qv_search *search, size_t v)
+uint32_t qv_trace_neuron(const struct qv_slice *slice, size_t v)
 {
-    const struct qv_variable *variable = &search->slice->variables[v];
-    return variable->link ? qv_proof_helper(proof_of(search), variable->node, variable->index,
+    const struct qv_variable *variable = &slice->variables[v];
+    return variable->link ? qv_proof_helper(slice->query->proof, variable->node, variable->index,
                                             2 * (size_t)variable->link - 1)
-                          : qv_proof_element(proof_of(search), variable->node, variable->index);
+                          : qv_proof_element(slice->query->proof, variable->node, variable->index);
 }
 
-static uint32_t sum_of(const struct qv_search *search, size_t v)
+uint32_t qv_trace_sum(const struct qv_slice *slice, size_t v)
 {
-    const struct qv_variable *variable = &search->slice->variables[v];
+    const struct qv_variable *variable = &slice->variables[v];
     if (!variable->table || variable->link)
-        return neuron_of(search, v) - (variable->link > 0);
-    return qv_proof_element(proof_of(search),
-                            search->slice->query->graph->nodes[variable->node].map.source,
-                            variable->index);
+        return qv_trace_neuron(slice, v) - (variable->link > 0);
+    return qv_proof_element(slice->query->proof,
+                            slice->query->graph->nodes[variable->node].map.source, variable->index);
 }
 
 /* Levels are values of the label's score. This parts them before `level`. */
@@ -56,27 +55,41 @@ struct qv_proof_block *qv_trace_target(const struct qv_slice *slice, const struc
 }
 
 /* A row that has moved to an accumulator is a multiplier of the neuron that reads it. */
-static void add_row(const struct qv_search *search, size_t r, double weight,
-                    struct qv_proof_bound *bound, struct qv_proof_factor *facts,
+static void add_row(const struct qv_slice *slice, const struct qv_target *target, size_t r,
+                    double weight, struct qv_proof_bound *bound, struct qv_proof_factor *facts,
                     struct qv_proof_factor *multipliers)
 {
-    const struct qv_target *target = search->state->target;
     if (r >= target->goal->row_count || weight == 0)
         return;
     const struct qv_row *row = &target->goal->rows[r];
     const struct qv_entry *moved = target->lowered[r].entries;
     if (row->count == 1 && moved->node != row->entries->node) {
         struct qv_entry reader = *row->entries;
-        const struct qv_node *nodes = search->slice->query->graph->nodes;
+        const struct qv_node *nodes = slice->query->graph->nodes;
         while (nodes[reader.node].map.source != moved->node)
             reader.node = nodes[reader.node].map.source;
         multipliers[bound->count++] = (struct qv_proof_factor){
-            variable_of(proof_of(search), &reader), (float)(weight * moved->weight)};
+            variable_of(slice->query->proof, &reader), (float)(weight * moved->weight)};
         return;
     }
     if (moved != row->entries)
         weight *= qv_max(moved->weight / row->entries->weight, 0);
     facts[bound->fact_count++] = (struct qv_proof_factor){QV_FACT_ROW(r), (float)weight};
+}
+
+void qv_trace_weigh(const struct qv_slice *slice, const struct qv_target *target,
+                    const float *weights, struct qv_proof_block *block,
+                    struct qv_proof_bound *bound, struct qv_proof_factor *facts,
+                    struct qv_proof_factor *multipliers)
+{
+    if (target->meets_at) {
+        qv_proof_meet(block, (float)((weights ? weights[0] : 1) * target->scale[0]),
+                      (float)((weights ? weights[1] : 1) * target->scale[1]));
+        facts[bound->fact_count++] = (struct qv_proof_factor){QV_FACT_MEETING, 1};
+    }
+    for (size_t r = 0; !target->meets_at && r < target->rows; r++)
+        add_row(slice, target, r, (weights ? weights[r] : 1) * target->scale[r], bound, facts,
+                multipliers);
 }
 
 void qv_trace_bound(struct qv_search *search)
@@ -89,14 +102,8 @@ void qv_trace_bound(struct qv_search *search)
     struct qv_proof_factor *facts = search->factors;
     struct qv_proof_factor *multipliers = facts + target->rows;
     struct qv_proof_bound bound = {.facts = facts, .multipliers = multipliers};
-    if (target->meets_at) {
-        qv_proof_meet(search->state->block, (float)(search->row_multiplier[0] * target->scale[0]),
-                      (float)(search->row_multiplier[1] * target->scale[1]));
-        facts[bound.fact_count++] = (struct qv_proof_factor){QV_FACT_MEETING, 1};
-    }
-    for (size_t r = 0; !target->meets_at && r < target->rows; r++)
-        add_row(search, r, search->row_multiplier[r] * target->scale[r], &bound, facts,
-                multipliers);
+    qv_trace_weigh(slice, target, search->row_multiplier, search->state->block, &bound, facts,
+                   multipliers);
     for (size_t v = slice->inputs; v < slice->count; v++)
         if (search->multiplier[v] != 0 && slice->variables[v].table)
             multipliers[bound.count++] =
@@ -114,9 +121,9 @@ static void bound_by_intervals(struct qv_search *search, uint32_t variable, unsi
 void qv_trace_interval(struct qv_search *search, size_t v, struct qv_range before)
 {
     if (search->range[v].lower > before.lower)
-        bound_by_intervals(search, sum_of(search, v), QV_BOUND_LEAST);
+        bound_by_intervals(search, qv_trace_sum(search->slice, v), QV_BOUND_LEAST);
     if (search->range[v].upper < before.upper)
-        bound_by_intervals(search, sum_of(search, v), QV_BOUND_MOST);
+        bound_by_intervals(search, qv_trace_sum(search->slice, v), QV_BOUND_MOST);
 }
 
 void qv_trace_price(struct qv_search *search, size_t v, bool lower, float price)
@@ -135,7 +142,7 @@ void qv_trace_rows(struct qv_search *search)
             bound.flags = r ? QV_BOUND_MOST : QV_BOUND_LEAST;
             bound.target = variable_of(proof_of(search), target->lowered[r].entries);
         } else {
-            add_row(search, r, 1, &bound, &factor, &factor);
+            add_row(search->slice, target, r, 1, &bound, &factor, &factor);
         }
         qv_proof_bound(search->state->block, &bound);
     }
@@ -151,8 +158,8 @@ struct qv_proof_block *qv_trace_split(const struct qv_search *search, const stru
     if (split->variable == QV_LEVEL_SPLIT)
         return split_levels(proof_of(search), state->block, state->target, (size_t)split->threshold,
                             !split->right_first);
-    return qv_proof_split(state->block, sum_of(search, split->variable), !split->right_first,
-                          split->threshold);
+    return qv_proof_split(state->block, qv_trace_sum(search->slice, split->variable),
+                          !split->right_first, split->threshold);
 }
 
 void qv_trace_section(struct qv_search *search)
@@ -171,6 +178,7 @@ bool qv_trace_prepare(struct qv_search *search)
         QV_NEW(&search->arena, struct qv_proof_factor, slice->count + 2 * slice->most_rows);
     search->neuron_numbers = QV_NEW(&search->arena, uint32_t, slice->count);
     for (size_t v = 0; search->neuron_numbers && v < slice->count; v++)
-        search->neuron_numbers[v] = slice->variables[v].table ? neuron_of(search, v) : 0;
+        search->neuron_numbers[v] =
+            slice->variables[v].table ? qv_trace_neuron(search->slice, v) : 0;
     return !qv_arena_failed(&search->arena);
 }

@@ -9,6 +9,17 @@
 /* Takes the room that recording needs. False if memory runs out. */
 bool qv_trace_prepare(struct qv_search *search);
 
+/* The proof's variables for a neuron of a slice, and for its sum. */
+uint32_t qv_trace_neuron(const struct qv_slice *slice, size_t v);
+uint32_t qv_trace_sum(const struct qv_slice *slice, size_t v);
+
+/* Adds a target's rows to a bound that is about to be written to `block`, and whose lists are the
+ * last two arguments. Without `weights` each row has 1. */
+void qv_trace_weigh(const struct qv_slice *slice, const struct qv_target *target,
+                    const float *weights, struct qv_proof_block *block,
+                    struct qv_proof_bound *bound, struct qv_proof_factor *facts,
+                    struct qv_proof_factor *multipliers);
+
 /* Begins the proof of a target. Gives its draft, and the block of each case within it. */
 struct qv_proof_block *qv_trace_target(const struct qv_slice *slice, const struct qv_target *target,
                                        struct qv_proof_block *cases[QV_MOST_CASES]);

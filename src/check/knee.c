@@ -32,6 +32,10 @@ static void read_tilts(struct qv_checker *checker, struct qv_cursor *cursor, boo
         float tilt = qv_cursor_float(cursor, 4);
         checker->tilt[v] = set ? tilt : 0;
     }
+    size_t count = qv_cursor_whole(cursor, checker->inputs + 1);
+    const int8_t *bytes = (const int8_t *)qv_cursor_bytes(cursor, count);
+    for (size_t v = 0; bytes && v < count; v++)
+        checker->tilt[v] = set ? (float)bytes[v] / 128 : 0;
 }
 
 void qv_knees_skip(struct qv_checker *checker)

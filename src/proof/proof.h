@@ -122,6 +122,9 @@ struct qv_proof_bound {
     size_t knee_count, tilt_count;
     const struct qv_proof_knee *knees;
     const struct qv_proof_factor *tilts;
+    /* The tilts of the first inputs may come as bytes instead, in 128ths. */
+    size_t input_tilt_count;
+    const int8_t *input_tilts;
 };
 
 void qv_proof_bound(struct qv_proof_block *block, const struct qv_proof_bound *bound);

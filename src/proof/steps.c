@@ -125,6 +125,8 @@ void qv_proof_bound(struct qv_proof_block *block, const struct qv_proof_bound *b
     if (!bound->knee_count)
         return;
     qv_proof_put_factors(block, bound->tilts, bound->tilt_count);
+    qv_proof_put_whole(block, bound->input_tilt_count);
+    qv_proof_put_bytes(block, bound->input_tilts, bound->input_tilt_count);
     qv_proof_put_whole(block, bound->knee_count);
     uint32_t last = 0;
     for (const struct qv_proof_knee *knee = bound->knees; knee < bound->knees + bound->knee_count;

@@ -17,6 +17,7 @@ struct qv_bend {
     enum qv_bend_kind kind;     /* unless it is bent, both arms are the same */
     struct qv_arm arm[2];       /* together they cover the range */
     size_t piece;               /* of the table, with which the second arm starts */
+    bool first;                 /* it has a distance row */
     float band;                 /* the variable's, rounded up */
     float value_size, sum_size; /* what a unit coefficient can add to rounding errors */
 

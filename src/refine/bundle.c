@@ -151,7 +151,7 @@ static void step_neurons(struct pass *pass, size_t g)
             continue;
         qv_vector gain = gains[n] + QV_LANES(bundle->base, v);
         if (bundle->terrain->bends[v].kind == QV_BEND_BENT)
-            step_neuron(pass, v, gain, v < slice->stage_start[2]);
+            step_neuron(pass, v, gain, bundle->terrain->bends[v].first);
         else
             step_straight(pass, v, gain);
     }
@@ -172,10 +172,12 @@ static void place_inputs(struct pass *pass, size_t groups)
         qv_vector pressures[QV_WIDTH];
         qv_vector part = {0};
         multiply(terrain->slice->backward.weight, &bundle->backward, g, bundle->multiplier, gains);
-        multiply(terrain->magnitudes, &bundle->distances, g, bundle->distance_multiplier, pressures);
+        multiply(terrain->magnitudes, &bundle->distances, g, bundle->distance_multiplier,
+                 pressures);
         for (size_t n = 0, v = (size_t)bundle->groups[g] * QV_WIDTH; n < QV_WIDTH; n++, v++) {
             qv_vector gain = gains[n] + QV_LANES(bundle->base, v);
             qv_vector side = qv_within(-gain / qv_most(pressures[n], least), qv_all(-1), qv_all(1));
+            side = qv_floor(side * (float)QV_SIDE_STEPS + 0.5F) / (float)QV_SIDE_STEPS;
             qv_vector pressure = pressures[n] * terrain->radius[v];
             qv_vector own = qv_magnitude(gain) * terrain->radius[v];
             QV_LANES(bundle->value, v) = terrain->middle[v] + terrain->radius[v] * side;
@@ -183,6 +185,8 @@ static void place_inputs(struct pass *pass, size_t groups)
             squares += own * qv_magnitude(gain);
             pressed += pressure;
             pinned += pressure * side * side;
+            if (pass->last && terrain->numbers)
+                QV_LANES(bundle->anchor, v) = side;
             if (pass->last)
                 part += gain * terrain->middle[v] - pressure -
                         qv_magnitude(gain * terrain->radius[v] + pressure * side);
@@ -216,6 +220,8 @@ QV_INLINE void add_bent(struct pass *pass, size_t v, qv_vector sum, bool first)
     qv_vector q = QV_LANES(bundle->multiplier, v);
     qv_vector k = first ? QV_LANES(bundle->distance_multiplier, v) : qv_all(0);
     qv_vector reference = first ? sum : qv_all(0);
+    if (first)
+        QV_LANES(bundle->anchor, v) = reference;
     qv_vector left = least_on_arm(&bend->arm[0], neuron->gain, q, k, reference);
     qv_vector right = least_on_arm(&bend->arm[1], neuron->gain, q, k, reference);
     qv_vector least =
@@ -266,7 +272,7 @@ static void follow_neurons(struct pass *pass, size_t g)
         if (bundle->reached[v] == QV_REACHED)
             QV_LANES(bundle->value, v) =
                 bend->kind == QV_BEND_BENT
-                    ? follow_neuron(pass, v, sums[n], v < slice->stage_start[2])
+                    ? follow_neuron(pass, v, sums[n], bundle->terrain->bends[v].first)
                     : bend->arm->offset + bend->arm->slope * sums[n];
     }
     end_group(pass);

@@ -7,8 +7,9 @@
 /* A function to bound from below: a centred sum times a sign, or weighted centred values. */
 struct qv_objective {
     size_t variable;
-    float sign;          /* 0 for weights */
-    const float *weight; /* per variable */
+    float sign;                     /* 0 for weights */
+    const struct qv_target *target; /* whose rows the weights add up */
+    const float *weight;            /* per variable */
     size_t first_read;
     float mass; /* at least the sum of the magnitudes of what the weights add up */
 };
@@ -37,6 +38,12 @@ struct qv_lane {
     size_t next;  /* the neuron to split, or 0 for none */
 };
 
+/* How a variable takes part in a bundle. */
+enum { QV_REACHED = 1, QV_SEEDED = 2 };
+
+/* An input's side is a multiple of one over this, so that it fits a byte. */
+enum { QV_SIDE_STEPS = 64 };
+
 struct qv_bundle {
     struct qv_arena arena;
     const struct qv_terrain *terrain;
@@ -46,6 +53,7 @@ struct qv_bundle {
 
     /* Per variable, a vector of `width` floats. */
     float *multiplier, *distance_multiplier, *value, *base;
+    float *anchor; /* the reference point: the side of each input, and each first sum there */
     struct qv_lane_neuron *neurons;
     uint32_t *bent; /* those that the bundle reaches */
     size_t bent_count;

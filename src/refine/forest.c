@@ -16,6 +16,7 @@ enum { MOST_THREADS = 64 };
 
 struct qv_open_leaf {
     double bound;
+    struct qv_proof_block *block, *section; /* its part of the proof, and its own bound there */
     float scale;
     size_t next, count;
     struct qv_memo memos[];
@@ -40,6 +41,8 @@ struct forester {
     struct forest *forest;
     pthread_t thread;
     struct qv_bundle bundle;
+    struct qv_lane_trace trace;
+    struct qv_proof_block *blocks[QV_WIDTH];
     struct qv_tree *trees[QV_WIDTH];
     struct qv_open_leaf *parents[QV_WIDTH], *children[QV_WIDTH];
 };
@@ -124,6 +127,10 @@ static void add_lane(struct forester *forester, struct qv_tree *tree, struct qv_
                                                              0,
                                                              0}
                                           : (struct qv_lane){.objective = &tree->objective};
+    forester->blocks[lane] =
+        !parent   ? tree->block
+        : arm > 0 ? parent->block
+                  : qv_lane_trace_split(forester->forest->terrain, parent->next, parent->block);
     tree->nodes++;
     tree->busy++;
 }
@@ -168,6 +175,23 @@ static void fill(struct forester *forester)
     }
 }
 
+/* A node's bound on a sum stays in the proof unless both its children do better. */
+static struct qv_proof_block *record(struct forester *forester, size_t k)
+{
+    const struct qv_lane *lane = &forester->bundle.lanes[k];
+    const struct qv_open_leaf *parent = forester->parents[k];
+    double before = parent ? parent->bound : -INFINITY;
+    if (!forester->blocks[k] ||
+        lane->bound <= (lane->objective->target ? forester->trees[k]->enough : before))
+        return NULL;
+    if (parent && lane->arm > 0 && lane[-1].bound > before)
+        qv_proof_clear(parent->section);
+    struct qv_proof_block *section = qv_proof_draft(forester->forest->terrain->slice->query->proof);
+    qv_lane_trace_bound(&forester->trace, &forester->bundle, k, section);
+    qv_proof_adopt(forester->blocks[k], section);
+    return section;
+}
+
 static void solve(struct forester *forester)
 {
     struct qv_bundle *bundle = &forester->bundle;
@@ -176,12 +200,14 @@ static void solve(struct forester *forester)
     for (size_t k = 0; k < bundle->count; k++) {
         struct qv_lane *lane = &bundle->lanes[k];
         const struct qv_tree *tree = forester->trees[k];
+        struct qv_proof_block *section = record(forester, k);
         if (forester->parents[k])
             lane->bound = qv_max(lane->bound, forester->parents[k]->bound);
         bool open = lane->next && lane->bound <= tree->enough && tree->budget > 2;
         struct qv_open_leaf *leaf = open ? malloc(bytes_of(bundle->bent_count)) : NULL;
         if (leaf) {
-            *leaf = (struct qv_open_leaf){lane->bound, lane->scale, lane->next, 0};
+            *leaf = (struct qv_open_leaf){lane->bound, forester->blocks[k], section,
+                                          lane->scale, lane->next,          0};
             leaf->count = STEP(forester, qv_bundle_memos)(bundle, k, leaf->memos);
             struct qv_open_leaf *smaller = realloc(leaf, bytes_of(leaf->count));
             leaf = smaller ? smaller : leaf;
@@ -268,6 +294,7 @@ bool qv_forest_grow(const struct qv_terrain *terrain, struct qv_tree *trees, siz
         struct forester *forester = &foresters[hired];
         forester->forest = &forest;
         if (!STEP(forester, qv_bundle_init)(&forester->bundle, terrain) ||
+            !qv_lane_trace_init(&forester->trace, &forester->bundle) ||
             (hired && pthread_create(&forester->thread, NULL, work, forester) != 0))
             break;
     }

@@ -2,13 +2,16 @@
 #ifndef QV_REFINE_FOREST_H
 #define QV_REFINE_FOREST_H
 
-#include "refine/bundle.h"
+#include "refine/trace.h"
 
 struct qv_tree {
     struct qv_objective objective;
     double enough;   /* a bound above this is not worth improving */
     uint64_t budget; /* nodes */
     float weight;    /* see qv_forest_blame */
+
+    /* If not NULL, gets a proof of the bound; for a target, only if that is enough. */
+    struct qv_proof_block *block;
 
     /* Results. */
     double bound; /* proved for the whole region */

@@ -15,7 +15,7 @@ bool QV_KERNEL(qv_bundle_init)(struct qv_bundle *bundle, const struct qv_terrain
     size_t groups = slice->count / QV_WIDTH;
     *bundle = (struct qv_bundle){.terrain = terrain, .width = QV_FLOATS};
     float **vectors[] = {&bundle->multiplier, &bundle->distance_multiplier, &bundle->value,
-                         &bundle->base};
+                         &bundle->base, &bundle->anchor};
     for (size_t k = 0; k < QV_COUNT(vectors); k++)
         *vectors[k] = QV_NEW(&bundle->arena, float, slice->count *QV_FLOATS);
     bundle->neurons = QV_NEW(&bundle->arena, struct qv_lane_neuron, slice->count);
@@ -101,8 +101,8 @@ QV_INLINE void list(struct qv_bundle *bundle, struct qv_listing *listing,
             else if (wanted == MULTIPLIERS)
                 count += passes_on(bundle, v);
             else
-                count += bundle->reached[v] == QV_REACHED && bend->kind == QV_BEND_BENT &&
-                         v < slice->stage_start[2];
+                count +=
+                    bundle->reached[v] == QV_REACHED && bend->kind == QV_BEND_BENT && bend->first;
         }
         listing->start[g + 1] = count;
     }

@@ -12,9 +12,6 @@ struct qv_lane_neuron {
     qv_vector agility, last_step;
 };
 
-/* How a variable takes part in a bundle. */
-enum { QV_REACHED = 1, QV_SEEDED = 2 };
-
 #define QV_LANES(array, v) QV_AT((array) + (size_t)(v)*QV_FLOATS)
 
 /* Finds what the lanes reach, and starts each from its parent's memos. */

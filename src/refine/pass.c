@@ -3,6 +3,7 @@
  * and the nodes go where blame times loss is. */
 #include "refine/pass.h"
 
+#include "branch/trace.h"
 #include "refine/forest.h"
 
 /* Goals get this share of the nodes again, and a few more. */
@@ -14,7 +15,8 @@ struct sweep {
     struct qv_query *query;
     struct qv_terrain terrain;
     struct qv_tree *trees;
-    float *worth, *merit; /* per end */
+    struct qv_proof_block **drafts; /* per target */
+    float *worth, *merit;           /* per end */
     double gap;
 };
 
@@ -39,19 +41,25 @@ static struct qv_tree tree_of_end(const struct sweep *sweep, size_t end, double 
 
 static void narrow(struct sweep *sweep, const struct qv_tree *tree)
 {
-    struct qv_variable *variable = &sweep->terrain.slice->variables[tree->objective.variable];
+    struct qv_slice *slice = sweep->terrain.slice;
+    struct qv_variable *variable = &slice->variables[tree->objective.variable];
+    bool lower = tree->objective.sign > 0;
     double end = qv_below(tree->objective.sign * variable->sum_centre + tree->bound);
-    end = variable->integer ? ceil(end) : end;
-    struct qv_range range =
-        qv_range_meet(tree->objective.sign > 0 ? (struct qv_range){end, INFINITY}
-                                               : (struct qv_range){-INFINITY, -end},
-                      variable->range);
-    const struct qv_node *node = &sweep->query->graph->nodes[variable->node];
-    if (qv_range_empty(range))
+    end = tree->objective.sign * (variable->integer ? ceil(end) : end);
+    if (!(end > variable->range.lower - !lower * variable->integer &&
+          end < variable->range.upper + lower * variable->integer)) {
+        qv_proof_discard(tree->block);
         return;
-    variable->range = range;
+    }
+    *(lower ? &variable->range.lower : &variable->range.upper) = end;
+    const struct qv_node *node = &sweep->query->graph->nodes[variable->node];
     if (node->kind == QV_MAP)
-        qv_ranges_narrow(&sweep->query->ranges, node->map.source, variable->index, range);
+        qv_ranges_narrow(&sweep->query->ranges, node->map.source, variable->index, variable->range);
+    if (tree->block)
+        qv_proof_adopt(qv_proof_split(qv_proof_root(sweep->query->proof),
+                                      qv_trace_sum(slice, tree->objective.variable), lower,
+                                      end + (!lower && variable->integer)),
+                       tree->block);
 }
 
 static bool narrow_stage(struct sweep *sweep, size_t stage, double nodes_per_merit)
@@ -61,6 +69,8 @@ static bool narrow_stage(struct sweep *sweep, size_t stage, double nodes_per_mer
     for (size_t end = 2 * start[stage]; end < 2 * start[stage + 1]; end++)
         if (sweep->terrain.bends[end / 2].kind == QV_BEND_BENT)
             sweep->trees[count++] = tree_of_end(sweep, end, nodes_per_merit * sweep->merit[end]);
+    for (size_t t = 0; sweep->query->proof && t < count; t++)
+        sweep->trees[t].block = qv_proof_draft(sweep->query->proof);
     bool grown = grow(sweep, count, false);
     for (size_t t = 0; t < count; t++)
         narrow(sweep, &sweep->trees[t]);
@@ -89,23 +99,38 @@ static bool tree_of_case(struct qv_slice *slice, const struct qv_target *target,
             sum += target->scale[r] * target->weight[r * slice->count + v];
         weight[v] = (float)sum;
     }
-    *tree = (struct qv_tree){.objective = {0, 0, weight, target->first_read, (float)mass},
+    *tree = (struct qv_tree){.objective = {0, 0, target, weight, target->first_read, (float)mass},
                              .enough = room,
                              .budget = 1,
                              .weight = 1};
     return weight != NULL;
 }
 
+static void begin_drafts(struct sweep *sweep)
+{
+    const struct qv_slice *slice = sweep->terrain.slice;
+    struct qv_tree *tree = sweep->trees;
+    for (size_t t = 0; sweep->query->proof && t < slice->target_count; t++) {
+        const struct qv_target *target = &slice->targets[t];
+        struct qv_proof_block *cases[QV_MOST_CASES];
+        sweep->drafts[t] = target->goal->closed ? NULL : qv_trace_target(slice, target, cases);
+        for (size_t c = 0; !target->goal->closed && c < target->case_count; c++)
+            tree++->block = cases[c];
+    }
+}
+
 /* Closes the targets whose cases all close within their share of the nodes. */
 static bool try_targets(struct sweep *sweep, double nodes, bool blame)
 {
     struct qv_slice *slice = sweep->terrain.slice;
+    struct qv_query *query = sweep->query;
     const struct qv_target *end = slice->targets + slice->target_count;
     size_t count = 0;
     for (const struct qv_target *target = slice->targets; target < end; target++)
         for (size_t c = 0; !target->goal->closed && c < target->case_count; c++)
             if (!tree_of_case(slice, target, target->cases[c], &sweep->trees[count++]))
                 return false;
+    begin_drafts(sweep);
     for (size_t t = 0; t < count; t++)
         sweep->trees[t].budget += (uint64_t)(nodes / (double)count);
     bool grown = grow(sweep, count, blame);
@@ -117,8 +142,14 @@ static bool try_targets(struct sweep *sweep, double nodes, bool blame)
             if (nodes == 0 && !blame)
                 sweep->gap += qv_max(tree->enough - tree->bound, 0) / target->scale[0];
         }
-        if (closed)
-            qv_query_close(sweep->query, target->goal, QV_TRUST_SOUND);
+        struct qv_proof_block *draft = sweep->drafts[target - slice->targets];
+        if (closed) {
+            qv_proof_goal(qv_proof_root(query->proof), (size_t)(target->goal - query->goals),
+                          draft);
+            qv_query_close(query, target->goal, QV_TRUST_SOUND);
+        } else {
+            qv_proof_discard(draft);
+        }
     }
     return grown && !qv_query_done(sweep->query);
 }
@@ -158,6 +189,7 @@ static bool prepare(struct sweep *sweep)
     size_t ends = 2 * slice->count;
     sweep->trees =
         QV_NEW(&slice->arena, struct qv_tree, ends + QV_MOST_CASES * slice->target_count);
+    sweep->drafts = QV_NEW(&slice->arena, struct qv_proof_block *, slice->target_count);
     sweep->worth = QV_NEW(&slice->arena, float, ends);
     sweep->merit = QV_NEW(&slice->arena, float, ends);
     return !qv_arena_failed(&slice->arena);
@@ -174,7 +206,9 @@ double qv_refine_pass(struct qv_query *query, double nodes)
     if (going && try_targets(&sweep, 0, false))
         try_targets(&sweep, GOAL_SHARE * nodes + GOAL_NODES, false);
     qv_slice_free(sweep.terrain.slice);
-    if (!qv_query_done(query))
+    if (!qv_query_done(query)) {
         qv_ranges_propagate(&query->ranges, query->graph, 1);
+        qv_proof_propagate(qv_proof_root(query->proof));
+    }
     return prepared ? sweep.gap : NAN;
 }

@@ -1,13 +1,29 @@
 #include "refine/terrain.h"
 
+#include "branch/trace.h"
+
+/* A proof can only state the distance row of a sum that is one node. */
+static bool can_state(const struct qv_graph *graph, const struct qv_variable *variable)
+{
+    const struct qv_node *sum = &graph->nodes[graph->nodes[variable->node].map.source];
+    bool direct = sum->kind == QV_AFFINE;
+    for (size_t k = 0; direct && k < sum->affine.term_count; k++)
+        direct = sum->affine.terms[k].source == 0;
+    return direct;
+}
+
 void qv_terrain_fit(struct qv_terrain *terrain, size_t stage)
 {
     const struct qv_slice *slice = terrain->slice;
     for (size_t v = slice->stage_start[stage]; v < slice->stage_start[stage + 1]; v++) {
         if (!slice->variables[v].table)
             continue;
-        const struct qv_bend *bend = &terrain->bends[v];
-        terrain->bends[v] = qv_bend_fit(&slice->variables[v]);
+        struct qv_bend *bend = &terrain->bends[v];
+        *bend = qv_bend_fit(&slice->variables[v]);
+        bend->first = stage == 1 &&
+                      (!terrain->numbers || can_state(slice->query->graph, &slice->variables[v]));
+        if (terrain->numbers)
+            terrain->numbers[v] = qv_trace_neuron(slice, v);
         terrain->safe &= bend->value_size < QV_MOST_BEND_SIZE && bend->sum_size < QV_MOST_BEND_SIZE;
     }
 }
@@ -51,13 +67,15 @@ bool qv_terrain_init(struct qv_terrain *terrain, struct qv_query *query)
 {
     struct qv_slice *slice = qv_slice_new(query);
     *terrain = (struct qv_terrain){.slice = slice, .safe = true};
-    if (!slice)
+    /* A proof would have to repeat the chains of the maxima in every tree. */
+    if (!slice || (query->proof && slice->chain_count))
         return false;
     struct qv_arena *arena = &slice->arena;
     terrain->bends = QV_NEW(arena, struct qv_bend, slice->count);
     terrain->middle = QV_NEW(arena, float, slice->inputs);
     terrain->radius = QV_NEW(arena, float, slice->inputs);
     terrain->magnitudes = QV_NEW(arena, qv_floats, slice->backward.start[slice->inputs / QV_WIDTH]);
+    terrain->numbers = query->proof ? QV_NEW(arena, uint32_t, slice->count) : NULL;
     if (qv_arena_failed(arena))
         return false;
     count_roundings(terrain);

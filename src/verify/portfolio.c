@@ -113,7 +113,7 @@ void qv_portfolio_run(struct qv_turns *turns)
          take_named(turns, "enumerate", 1)))
         return;
     /* The others only get a turn if the search gives up early. */
-    bool refine = qv_refine_suits(turns->query) && qv_engine_find("refine")->trust >= turns->trust;
+    bool refine = qv_refine_suits(turns->query);
     if (take_named(turns, refine ? "refine" : "branch", 1) || take_named(turns, "enumerate", 1) ||
         qv_query_done(turns->query))
         return;
