@@ -2,7 +2,8 @@
  * That only happens in the outermost block, so no later range is wider. */
 #include "check/checker.h"
 
-enum { WEIGHT_BITS = 29, MOST_SHIFT = 60 };
+/* What the weights take of 64 bits, the multipliers lack. */
+enum { WHOLE_WEIGHT_BITS = 29, REAL_WEIGHT_BITS = 25, MOST_SHIFT = 60 };
 
 static int min_int(int a, int b)
 {
@@ -33,12 +34,13 @@ static int choose_precision(const struct qv_checker *checker, const struct qv_no
 {
     const struct qv_affine *affine = &node->affine;
     int precision = min_int(QV_MOST_SCALE, 96 - bits_of(largest_of(affine->constant, node->size)));
+    int bits = node->integer ? WHOLE_WEIGHT_BITS : REAL_WEIGHT_BITS;
     int exact = 0; /* at which whole weights stay whole */
     for (const struct qv_term *term = affine->terms; term < affine->terms + affine->term_count;
          term++) {
         int scale = scale_of(checker, term->source);
         double largest = largest_of(term->weight, qv_term_weight_count(term, node->size));
-        precision = min_int(precision, scale + WEIGHT_BITS - bits_of(largest));
+        precision = min_int(precision, scale + bits - bits_of(largest));
         exact = scale > exact ? scale : exact;
     }
     return node->integer ? min_int(precision, exact) : precision;

@@ -35,6 +35,8 @@ struct pass {
     qv_vector typical;           /* coefficient of an input */
     qv_vector looseness; /* the share of its most that the right side of a distance row has */
     qv_vector bound, part, size, loss; /* `part` is one group's */
+    qv_vector largest;                 /* multiplier */
+    float widths;                      /* of the sums */
     qv_vector score;
     qv_mask choice;
 };
@@ -117,6 +119,8 @@ QV_INLINE void step_neuron(struct pass *pass, size_t v, qv_vector gain, bool fir
 QV_INLINE void add_neuron(struct pass *pass, const struct qv_bend *bend, qv_vector least,
                           qv_vector gain, qv_vector q, qv_vector k)
 {
+    pass->largest = qv_most(qv_magnitude(q), pass->largest);
+    pass->widths += bend->arm[1].upper - bend->arm[0].lower;
     pass->part += least - (qv_magnitude(q) + k) * bend->band;
     pass->size += qv_magnitude(gain) * bend->value_size +
                   (qv_magnitude(q) + k * pass->bundle->terrain->distance_sizes) * bend->sum_size;
@@ -288,6 +292,9 @@ static void finish_lane(const struct pass *pass, size_t lane)
     double size = (double)pass->size[lane] + (sum ? bend->sum_size : objective->mass);
     /* The last term is for underflow: under 2^40 operations lose 2^-126 each, times a size. */
     double error = terrain->roundings * UNIT * size + 0x1p-84 * QV_MOST_BEND_SIZE;
+    /* The checker holds multipliers in fixed point. */
+    if (terrain->numbers)
+        error += 0x1p-20 * qv_max(pass->largest[lane], sum) * pass->widths;
     double bound = pass->bound[lane] - error - (sum ? bend->band : 0);
     own->bound = terrain->safe && isfinite(bound) && size < 0x1p100 ? bound : -INFINITY;
     own->scale = pass->next_worth[lane];
