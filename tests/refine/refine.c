@@ -3,6 +3,7 @@
 #include "ir/evaluate.h"
 #include "refine/pass.h"
 #include "support/networks.h"
+#include "support/proofs.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -82,4 +83,22 @@ Test(refine, roots_and_then_trees_close_in_on_the_true_ranges)
     }
     cr_assert(excess[1] < 0.6 * excess[0] && excess[2] < 0.15 * excess[0], "%g %g %g", excess[0],
               excess[1], excess[2]);
+}
+
+static void with_a_proof(struct qv_query *query)
+{
+    struct qv_proof *proof = qv_proof_new(query);
+    struct qv_box region = {query->ranges.lower[0], query->ranges.upper[0]};
+    struct qv_error error = {0};
+    two_passes(query);
+    cr_assert(qv_query_verdict(query) != QV_VERIFIED ||
+                  proof_shows(proof, query->graph, region, &query->property, &error),
+              "%s", error.message);
+    qv_proof_free(proof);
+}
+
+Test(refine, the_checker_accepts_its_proofs)
+{
+    cr_assert_gt(check_engine(with_a_proof, FAMILY_DEEP, 40), 10);
+    cr_assert_gt(check_engine(with_a_proof, FAMILY_INT8, 60), 10);
 }
