@@ -29,7 +29,7 @@ static void answer(void *context, size_t number, double deadline, struct qv_desk
     if (decider->plan->purpose == QV_PURPOSE_RADIUS)
         qv_radius_search(decider, deadline, desk);
     else
-        qv_decider_run(decider, qv_estimate_start(decider->plan, deadline), desk);
+        qv_decider_run(decider, qv_estimate_start(decider, deadline), desk);
     qv_estimate_run(decider, deadline, desk);
     if (decider->certifier)
         qv_certifier_write(decider->certifier, &desk->result);

@@ -128,7 +128,7 @@ void qv_decider_load(struct qv_decider *decider, size_t number, struct qv_result
             plan->labels ? plan->labels[decider->row] : predict(decider);
 }
 
-static struct qv_query_part part_at(const struct qv_decider *decider, size_t number)
+struct qv_query_part qv_decider_part(const struct qv_decider *decider, size_t number)
 {
     const struct qv_plan *plan = decider->plan;
     bool file = plan->vnnlib.part_count > 0;
@@ -172,7 +172,7 @@ static struct qv_query *open_query(struct qv_decider *decider, const struct qv_q
 
 struct qv_query *qv_decider_query(struct qv_decider *decider, size_t number)
 {
-    struct qv_query_part part = part_at(decider, number);
+    struct qv_query_part part = qv_decider_part(decider, number);
     return open_query(decider, &part, part.question->region);
 }
 
@@ -377,7 +377,7 @@ static struct qv_finding search_region(struct qv_decider *decider, const struct 
 static struct qv_finding decide_part(struct qv_decider *decider, size_t number, double deadline,
                                      struct qv_desk *desk)
 {
-    struct qv_query_part part = part_at(decider, number);
+    struct qv_query_part part = qv_decider_part(decider, number);
     bool stray;
     struct qv_finding finding =
         search_region(decider, &part, part.question->region, deadline, desk, &stray);

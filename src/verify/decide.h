@@ -58,6 +58,7 @@ void qv_decider_resize(struct qv_decider *decider, struct qv_radius radius);
 
 /* The loaded query holds if all its parts do: one per runtime and box of inputs. */
 size_t qv_decider_part_count(const struct qv_decider *decider);
+struct qv_query_part qv_decider_part(const struct qv_decider *decider, size_t number);
 
 /* A part as the engines see it, with nothing offered yet. Its graph may lack the model's input
  * quantiser. The caller frees it. NULL if memory runs out. */

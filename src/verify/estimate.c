@@ -56,18 +56,13 @@ double qv_estimate_share(uint64_t draws, uint64_t bad, double confidence)
     return upper;
 }
 
-static size_t box_count(const struct qv_plan *plan)
+double qv_estimate_start(const struct qv_decider *decider, double deadline)
 {
-    return plan->vnnlib.part_count ? plan->vnnlib.part_count : 1;
-}
-
-double qv_estimate_start(const struct qv_plan *plan, double deadline)
-{
+    const struct qv_plan *plan = decider->plan;
     if (!plan->options->estimate.text)
         return deadline;
     double draw = qv_tracker_seconds(qv_plan_graph(plan)) + 1e-8 * (double)plan->units.size;
-    double draws =
-        (double)plan->options->estimate.whole * (double)(plan->subject.count * box_count(plan));
+    double draws = (double)plan->options->estimate.whole * (double)qv_decider_part_count(decider);
     return deadline - qv_min(0.05 + 3 * draws * draw, (deadline - qv_now()) / 2);
 }
 
@@ -165,10 +160,13 @@ static bool take_draws(const struct trial *trial, double deadline, struct qv_est
     return false;
 }
 
-static void falsify(const struct trial *trial, struct qv_desk *desk)
+static void falsify(const struct trial *trial, const struct qv_query_part *part,
+                    struct qv_desk *desk)
 {
     struct qv_result *result = &desk->result;
     memcpy(desk->counterexample, trial->input, trial->graph->nodes[0].size * sizeof *trial->input);
+    if (trial->decider->certifier)
+        qv_certifier_refute(trial->decider->certifier, part, trial->input);
     result->engine = "estimate";
     result->runtime = qv_runtime_name(trial->graph->runtime);
     result->trust = QV_TRUST_CHECKED;
@@ -197,17 +195,17 @@ void qv_estimate_run(struct qv_decider *decider, double deadline, struct qv_desk
                           .choice = QV_NEW(&arena, uint32_t, plan->units.size + 2),
                           .freed = QV_NEW(&arena, uint32_t, plan->units.size)};
     struct qv_estimate largest = {0};
-    size_t parts = qv_arena_failed(&arena) ? 0 : plan->subject.count * box_count(plan);
+    size_t parts = qv_arena_failed(&arena) ? 0 : qv_decider_part_count(decider);
     for (size_t p = 0; p < parts && result->outcome == QV_OUTCOME_UNKNOWN; p++) {
-        trial.graph = plan->subject.profiles[p / box_count(plan)].graph;
-        trial.question =
-            plan->vnnlib.part_count ? &plan->vnnlib.parts[p % box_count(plan)] : &decider->around;
+        struct qv_query_part part = qv_decider_part(decider, p);
+        trial.graph = part.profile->graph;
+        trial.question = part.question;
         trial.tracker = qv_tracker_new(trial.graph, &settings, plan->property.logits,
                                        trial.question->witness.lower, INFINITY);
         struct qv_estimate estimate = {0};
         double end = qv_now() + (deadline - qv_now()) / (double)(parts - p);
         if (trial.tracker && take_draws(&trial, end, &estimate, &result->margin.upper))
-            falsify(&trial, desk);
+            falsify(&trial, &part, desk);
         qv_tracker_free(trial.tracker);
         result->counters.evaluations += estimate.draws;
         estimate.share = qv_estimate_share(estimate.draws, estimate.doubtful, plan->confidence);

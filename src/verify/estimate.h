@@ -9,7 +9,7 @@
 bool qv_estimate_read(struct qv_plan *plan, struct qv_error *error);
 
 /* When the engines must stop, so that there is time for the estimate. */
-double qv_estimate_start(const struct qv_plan *plan, double deadline);
+double qv_estimate_start(const struct qv_decider *decider, double deadline);
 
 /* Does nothing unless the loaded query is unknown. An input that breaks the property falsifies it.
  */

@@ -275,7 +275,8 @@ Test(patterns, the_estimate_is_the_exact_binomial_bound)
 Test(patterns, an_estimate_is_no_proof_but_can_falsify)
 {
     struct outcome outcome = run_json(DUELS, "--select", "0,1", "--eps", "4", "--engine",
-                                      "interval", "--estimate", "1000");
+                                      "interval", "--estimate", "1000", "--certificates", "proofs");
+    cr_expect(*text_of(query_at(outcome, 1), "certificate"));
     cr_expect_str_eq(verdicts_of(outcome), "vf");
     cr_expect_str_eq(text_of(query_at(outcome, 1), "engine"), "estimate");
     outcome = run_json(DUELS, "--select", "0", "--pixels", "1", "--eps", "9", "--engine", "attack",
