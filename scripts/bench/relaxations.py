@@ -87,7 +87,7 @@ def speed(options: argparse.Namespace) -> Rows:
             peers += [
                 ("deeppoly", "CROWN", many, crown_seconds(options.torch_python, network, many))
             ]
-        if network != "convsmall":  # the baseline has no FastC2V for convolutions
+        if network != "convsmall":  # the baseline's FastC2V is for dense layers
             peers += [("fastc2v", "NumPy", few, baseline_seconds(network, few, 1))]
         for engine, peer, images, theirs in peers:
             ours = verify(network, engine, images).cpu_seconds

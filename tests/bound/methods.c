@@ -160,3 +160,28 @@ Test(relaxations, log_probabilities_keep_their_order_and_values)
     cr_expect_str_eq(LOG_SOFTMAX("--eps", "0.5", "--assert", "y[1] < -0.97"), "v");
     cr_expect_str_eq(LOG_SOFTMAX("--eps", "0.5", "--assert", "y[1] < -0.98"), "f");
 }
+
+Test(relaxations, the_checker_accepts_cuts_and_slopes)
+{
+    static const char *const cases[][3] = {{"fastc2v", "-1 0", "y[0] < 1.125"},
+                                           {"optc2v", "-1 0", "y[0] < 1.125"},
+                                           {"lp", "-0.5 -0.5", "y[0] > -0.125"}};
+    for (size_t k = 0; k < QV_COUNT(cases); k++) {
+        cr_expect_lt(margin_of("deeppoly", cases[k][1], cases[k][2]), 0);
+        struct outcome outcome =
+            run_json("model.qnn", "--inputs", "x.csv", "--scale", "1", "--eps", "1real", "--assert",
+                     cases[k][2], "--engine", cases[k][0], "--trust", "checked");
+        cr_expect_str_eq(verdicts_of(outcome), "v", "%s", outcome.out);
+    }
+}
+
+/* Without the last step of optc2v this image misses by 0.03. */
+Test(relaxations, the_checker_accepts_a_goal_with_ranges_of_its_own)
+{
+    need_corpus();
+    struct outcome outcome =
+        run_json(FLOATS "mnist_convsmall.onnx", "--inputs", CORPUS "/data/mnist_x.npy", "--scale",
+                 "1/255", "--range", "0:1", "--eps", "0.12", "--select", "49", "--engine", "optc2v",
+                 "--runtime", "real", "--lp-steps", "15", "--trust", "checked");
+    cr_expect_str_eq(verdicts_of(outcome), "v", "%s", outcome.out);
+}
