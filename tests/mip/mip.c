@@ -20,7 +20,7 @@ static void shuffled(struct qv_query *query)
     random.state += query->graph->elements << 20;
     settings->warm_start = false;
     settings->root_bound = qv_random_below(&random, 4) == 0;
-    settings->bounds = qv_random_between(&random, QV_BOUNDS_INTERVAL, QV_BOUNDS_DEEPPOLY);
+    settings->bounds = qv_random_between(&random, QV_BOUNDS_INTERVAL, QV_BOUNDS_OPTC2V);
     settings->formulation =
         qv_random_between(&random, QV_FORMULATION_BIGM, QV_FORMULATION_EXTENDED);
     settings->step_binaries = qv_random_between(&random, 2, 8);
