@@ -136,7 +136,7 @@ static void visit_round_trip(const char *path, struct qv_model *model)
 
 Test(qnn, shipped_models_come_back_exactly)
 {
-    cr_assert_eq(each_model(SOURCE_DIR "/models/{,ablation/}*.{qnn,tflite}", visit_round_trip), 10);
+    cr_assert_eq(each_model(SOURCE_DIR "/models/{,ablation/}*.{qnn,tflite}", visit_round_trip), 12);
 }
 
 Test(qnn, corpus_models_come_back_exactly)
