@@ -4,6 +4,7 @@
 #include "differential/traps.h"
 #include "support/graphs.h"
 #include "support/networks.h"
+#include "support/proofs.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -208,4 +209,41 @@ Test(bisect, goes_on_where_a_deadline_stopped_it)
         end(&trial);
     }
     cr_assert_geq(stops, 12);
+}
+
+/* Returns the boxes of the search if it ends in a proof, which the checker must accept. */
+static uint64_t prove_and_check(struct qv_query *query, int seed)
+{
+    struct qv_box region = {query->ranges.lower[0], query->ranges.upper[0]};
+    struct qv_proof *proof = qv_proof_new(query);
+    query->settings.vectors = seed % 3;
+    query->threads = 1 + (unsigned)seed % 2;
+    qv_bisect_run(query);
+    bool verified = qv_query_verdict(query) == QV_VERIFIED;
+    struct qv_error error = {0};
+    cr_expect(!verified || proof_shows(proof, query->graph, region, &query->property, &error),
+              "seed %d: %s", seed, error.message);
+    qv_proof_free(proof);
+    return verified ? query->counters.nodes : 0;
+}
+
+Test(bisect, the_checker_accepts_its_proofs)
+{
+    uint64_t boxes = 0;
+    for (int seed = 0; seed < 60 * FAMILY_COUNT; seed++) {
+        struct instance instance = instance_new(seed % FAMILY_COUNT, (uint64_t)seed / FAMILY_COUNT);
+        struct qv_query *query = instance_query(&instance);
+        boxes += prove_and_check(query, seed);
+        instance_check(&instance, query, (uint64_t)seed);
+        qv_query_free(query);
+        instance_free(&instance);
+    }
+    cr_assert_gt(boxes, 500);
+    boxes = 0;
+    for (int seed = 0; seed < 12; seed++) {
+        struct trial trial;
+        boxes += prove_and_check(beyond_the_grid(&trial, (uint64_t)seed), 1000 + seed);
+        end(&trial);
+    }
+    cr_assert_gt(boxes, 100);
 }
