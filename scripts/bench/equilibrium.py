@@ -79,7 +79,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("networks", nargs="*", default=["fcx87", "fcx40", "fcx100"])
     parser.add_argument("--eps", type=float, nargs="+", help="by default, all that the corpus has")
-    parser.add_argument("--engines", default="craft,linear,branch,auto", help="each is run on its own")
+    parser.add_argument(
+        "--engines", default="craft,linear,branch,auto", help="each is run on its own"
+    )
     parser.add_argument("--images", type=int, default=100, choices=range(1, 101), metavar="N")
     parser.add_argument("--timeout", type=float, default=10)
     options = parser.parse_args()

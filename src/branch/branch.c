@@ -7,6 +7,7 @@
 #include "branch/crew.h"
 #include "branch/trace.h"
 #include "equilibrium/opened.h"
+#include "equilibrium/search.h"
 
 enum { MOST_WORKERS = 256, TURN = 16, MOST_DIVED_NEURONS = 512 };
 
@@ -223,7 +224,11 @@ void qv_branch_search(struct qv_query *query)
 void qv_branch_run(struct qv_query *query)
 {
     if (query->graph->loops) {
-        qv_opened_run(query, qv_branch_run);
+        /* The checker knows the loop, and not the network that is made of it. */
+        if (query->proof)
+            qv_pivot_run(query);
+        else
+            qv_opened_run(query, qv_branch_run);
         return;
     }
     if (!query->narrowed)

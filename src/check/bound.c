@@ -1,6 +1,6 @@
 /* The steps that bound a linear form. Facts are at most 0, so a form that adds multiples of them to
  * a target is at most the target, and one without a target cannot be positive. */
-#include "check/checker.h"
+#include "check/loop.h"
 
 /* The largest coefficient starts at 2^SEED_BITS, less the headroom. In a small box of a deep
  * network coefficients shrink on their way back, as the grids were chosen for the whole region, so
@@ -70,7 +70,10 @@ static void put_multiplier(struct qv_checker *checker, struct qv_check_factor fa
     qv_wide q = qv_times_floor(factor.value, 1, ledger->unit - scale);
     if (!qv_ledger_charge(ledger, qv_wide_abs(q)))
         return;
-    ledger->passed[factor.of] += (int64_t)q;
+    if (checker->nodes[checker->variables[owner].node].loop)
+        qv_check_put_equation(checker, owner, q);
+    else
+        ledger->passed[factor.of] += (int64_t)q;
     qv_ledger_mark(ledger, owner, 1);
 }
 
@@ -118,7 +121,8 @@ static void bound(struct qv_checker *checker, unsigned flags, uint32_t target,
     unsigned mode = (flags & QV_BOUND_LINES ? QV_LEDGER_LINES : 0) |
                     (aimed || flags & QV_BOUND_KNEES ? 0 : QV_LEDGER_HOLD);
     int headroom = checker->headroom;
-    if (!(flags & QV_BOUND_LINES) && headroom < ROOM_ON_TOP)
+    /* Nothing comes on top in a loop, whose rounds feed their losses back. */
+    if (!(flags & QV_BOUND_LINES) && !checker->graph->loops && headroom < ROOM_ON_TOP)
         headroom = ROOM_ON_TOP;
     int target_bits;
     do {
@@ -145,6 +149,23 @@ static void bound(struct qv_checker *checker, unsigned flags, uint32_t target,
         checker->refuted = true;
 }
 
+static bool check_facts(struct qv_checker *checker)
+{
+    for (size_t k = 0; k < checker->facts.count; k++)
+        if (!fact_at(checker, checker->facts.at[k].of) || checker->facts.at[k].value < 0)
+            return qv_reject(checker, "fact %u is not known, or has a negative multiplier",
+                             checker->facts.at[k].of);
+    return true;
+}
+
+bool qv_check_bound(struct qv_checker *checker, unsigned flags, uint32_t target)
+{
+    if (!check_facts(checker))
+        return false;
+    bound(checker, flags, target, (struct qv_cursor){0});
+    return true;
+}
+
 bool qv_step_bound(struct qv_checker *checker)
 {
     unsigned flags = (unsigned)qv_cursor_whole(&checker->cursor, 2 * QV_BOUND_KNEES);
@@ -157,10 +178,8 @@ bool qv_step_bound(struct qv_checker *checker)
         qv_knees_skip(checker);
     if (!qv_check_active(checker) || !qv_check_reach(checker, target))
         return true;
-    for (size_t k = 0; k < checker->facts.count; k++)
-        if (!fact_at(checker, checker->facts.at[k].of) || checker->facts.at[k].value < 0)
-            return qv_reject(checker, "fact %u is not known, or has a negative multiplier",
-                             checker->facts.at[k].of);
+    if (!check_facts(checker))
+        return false;
     bound(checker, flags, target, knees);
     return true;
 }

@@ -83,6 +83,7 @@ struct qv_check_node {
     uint32_t first, values;    /* variables: of its helpers, and of its elements */
     uint64_t changed, stepped; /* when one of its ranges last changed, and followed its sources' */
     bool rounded_weights;
+    struct qv_check_loop *loop; /* of a LOOP node */
 };
 
 /* The sum of the terms and the constant is at most 0. */
@@ -292,6 +293,8 @@ qv_wide qv_knee_least(struct qv_checker *checker, uint32_t v, int64_t g, int64_t
 /* bound.c */
 void qv_check_read_factors(struct qv_checker *checker, struct qv_check_factors *factors,
                            size_t limit);
+/* A bound without knees, on the factors in checker->facts and checker->multipliers. */
+bool qv_check_bound(struct qv_checker *checker, unsigned flags, uint32_t target);
 /* Narrows a variable from both sides by the neurons' lines. */
 void qv_check_narrow_by_lines(struct qv_checker *checker, uint32_t v, uint32_t stop);
 bool qv_step_bound(struct qv_checker *checker);

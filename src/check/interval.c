@@ -1,5 +1,5 @@
 /* Interval arithmetic, and the error band of a float sum. */
-#include "check/checker.h"
+#include "check/loop.h"
 
 /* With k roundings on the way of any product, a float32 sum in any order, fused or not, errs by at
  * most (1 + u)^k - 1 <= k u / (1 - k u / 2) times the magnitudes that it adds, where u = 2^-24. A
@@ -119,6 +119,8 @@ bool qv_check_propagate(struct qv_checker *checker, qv_id last)
         uint32_t end = qv_check_element(checker, id, checker->graph->nodes[id].size);
         if (id == checker->reached)
             qv_check_lay_node(checker);
+        else if (is_stale(checker, id) && checker->nodes[id].loop)
+            qv_check_enclose(checker, id);
         else if (is_stale(checker, id))
             for (uint32_t v = checker->nodes[id].first; v < end; v++)
                 qv_check_step(checker, v);

@@ -1,6 +1,6 @@
 /* Turning a node into variables. Its scale is chosen from the ranges that its sources have by then.
  * That only happens in the outermost block, so no later range is wider. */
-#include "check/checker.h"
+#include "check/loop.h"
 
 /* What the weights take of 64 bits, the multipliers lack. */
 enum { WHOLE_WEIGHT_BITS = 29, REAL_WEIGHT_BITS = 25, MOST_SHIFT = 60 };
@@ -244,6 +244,8 @@ bool qv_check_lay_node(struct qv_checker *checker)
         return lay_neurons(checker, id);
     case QV_MAX:
         return lay_peaks(checker, id);
+    case QV_LOOP:
+        return qv_check_lay_loop(checker, id);
     default:
         return qv_reject(checker, "the checker has no rule for node %u", id);
     }

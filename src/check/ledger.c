@@ -182,7 +182,8 @@ QV_VECTORISED static void substitute_all(struct qv_checker *checker, unsigned mo
             enum qv_role role = checker->variables[v].now.role;
             ledger->live[word] ^= 1ULL << v % 64;
             ledger->coefficient[v] = 0;
-            if (v < stop || (mode & QV_LEDGER_ONLY_LINES && stops_here(checker, v)))
+            if (v < stop || role == QV_ROLE_INPUT ||
+                (mode & QV_LEDGER_ONLY_LINES && stops_here(checker, v)))
                 qv_ledger_add(ledger, qv_check_least(checker, v, g));
             else if (role == QV_ROLE_SUM)
                 substitute_sum(checker, v, g);

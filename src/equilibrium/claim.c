@@ -1,9 +1,23 @@
 #include "equilibrium/claim.h"
 
+#include <string.h>
+
 struct qv_claim qv_claim_new(const struct qv_system *system, struct qv_arena *arena)
 {
     return (struct qv_claim){.multiplier = QV_NEW(arena, double, system->size),
                              .weight = QV_NEW(arena, double, system->weights.stride)};
+}
+
+struct qv_spans qv_spans_new(const struct qv_system *system, struct qv_arena *arena)
+{
+    return (struct qv_spans){QV_NEW(arena, double, system->size),
+                             QV_NEW(arena, double, system->size)};
+}
+
+void qv_spans_copy(struct qv_spans from, struct qv_spans to, size_t count)
+{
+    memcpy(to.lower, from.lower, count * sizeof *to.lower);
+    memcpy(to.upper, from.upper, count * sizeof *to.upper);
 }
 
 void qv_claim_settle(const struct qv_system *system, struct qv_claim *claim)

@@ -27,6 +27,10 @@ struct qv_spans {
     double *lower, *upper;
 };
 
+/* The caller asks the arena whether it failed. */
+struct qv_spans qv_spans_new(const struct qv_system *system, struct qv_arena *arena);
+void qv_spans_copy(struct qv_spans from, struct qv_spans to, size_t count);
+
 struct qv_claim_least {
     double value; /* rounded down, and never NaN */
     double slope; /* of that in the price */

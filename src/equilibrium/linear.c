@@ -3,7 +3,7 @@
  * after any round. */
 #include "equilibrium/linear.h"
 
-#include "equilibrium/narrow.h"
+#include "equilibrium/inflate.h"
 
 enum {
     MOST_ROUNDS = 60,
@@ -22,20 +22,22 @@ static double total_height(struct qv_spans spans, size_t count)
     return total;
 }
 
-static void bound_goals(struct qv_system *system, const struct qv_narrower *narrower,
-                        struct qv_claim *claim, bool closed_too)
+static void bound_goal(struct qv_system *system, const struct qv_narrower *narrower,
+                       struct qv_claim *claim, size_t number)
 {
     struct qv_query *query = system->query;
-    struct qv_spans spans = {system->lower, system->upper};
-    for (size_t g = 0; g < query->goal_count && !qv_query_expired(query); g++) {
-        struct qv_goal *goal = &query->goals[g];
-        if (goal->closed && !closed_too)
-            continue;
-        qv_system_aim(system, goal);
-        for (size_t r = 0; r < goal->row_count && system->neurons + r < system->size; r++) {
-            qv_narrower_substitute(narrower, r, claim);
-            qv_query_raise(query, goal, qv_claim_least(system, spans, claim));
+    struct qv_goal *goal = &query->goals[number];
+    qv_system_aim(system, goal);
+    for (size_t r = 0; r < system->rows; r++) {
+        qv_narrower_substitute(narrower, r, claim);
+        double least =
+            qv_claim_least(system, (struct qv_spans){system->lower, system->upper}, claim);
+        if (least > 0 && !goal->closed && query->proof) {
+            struct qv_proof_block *draft = qv_proof_draft(query->proof);
+            qv_system_record_refutation(draft, system, claim);
+            qv_proof_goal(qv_proof_root(query->proof), number, draft);
         }
+        qv_query_raise(query, goal, least);
     }
 }
 
@@ -49,14 +51,21 @@ static void narrow_system(struct qv_system *system, bool hasty)
         qv_query_give_up(query, "out of memory");
         return;
     }
+    narrower.thorough = !hasty;
     double before = INFINITY;
     for (int round = 0; !qv_query_expired(query) && qv_narrower_slant(&narrower, spans); round++) {
+        if (round == 0 && !(query->proof && query->narrowed & NARROWED) &&
+            qv_inflate_run(system, &narrower))
+            continue;
         double height = total_height(spans, system->neurons);
         bool last = round == MOST_ROUNDS || !(height < before * (1 - WORTHWHILE));
-        if (last || (hasty && round > 0))
-            bound_goals(system, &narrower, &claim, !hasty);
-        if (last || (hasty && qv_query_done(query)) || !qv_narrower_run(&narrower, spans, NULL))
+        for (size_t g = 0; (last || (hasty && round > 0)) && g < query->goal_count; g++)
+            if (!(hasty && query->goals[g].closed) && !qv_query_expired(query))
+                bound_goal(system, &narrower, &claim, g);
+        if (last || (hasty && qv_query_done(query)) ||
+            !qv_narrower_run(&narrower, spans, NULL, qv_proof_root(query->proof)))
             break;
+        qv_system_reckon(system, spans.lower, spans.upper);
         before = height;
     }
     qv_system_publish(system);

@@ -7,7 +7,7 @@
 /* The engine `linear`: narrows every loop until little changes, and bounds the goals. */
 void qv_linear_run(struct qv_query *query);
 
-/* The same, but it stops once the goals are closed. */
+/* The same, but it leaves neurons whose sign is known, and stops once the goals are closed. */
 void qv_linear_glance(struct qv_query *query);
 
 /* Makes sure that it has run, and gives the system of the last loop for a search. NULL if there is

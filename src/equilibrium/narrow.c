@@ -2,10 +2,14 @@
 
 #include <string.h>
 
+/* An end moves if that takes this share off its span. */
+#define WORTHWHILE 1e-4
+
 struct qv_narrower qv_narrower_new(const struct qv_system *system, struct qv_arena *arena)
 {
     size_t neurons = system->neurons;
     return (struct qv_narrower){system,
+                                false,
                                 QV_NEW(arena, double, neurons),
                                 qv_matrix_new(arena, neurons, neurons),
                                 qv_matrix_new(arena, neurons, system->size),
@@ -18,8 +22,9 @@ bool qv_narrower_slant(struct qv_narrower *narrower, struct qv_spans spans)
     const struct qv_system *system = narrower->system;
     double *slope = narrower->slope;
     for (size_t i = 0; i < system->neurons; i++)
-        slope[i] = qv_spans_straddle(spans, i) ? spans.upper[i] / (spans.upper[i] - spans.lower[i])
-                                               : spans.upper[i] > 0;
+        slope[i] = qv_spans_straddle(spans, i)
+                       ? (float)(spans.upper[i] / (spans.upper[i] - spans.lower[i]))
+                       : spans.upper[i] > 0;
     for (size_t i = 0; i < system->neurons; i++) {
         const double *feedback = qv_matrix_row(&system->weights, i) + system->z_at;
         double *row = qv_matrix_row(&narrower->inverse, i);
@@ -66,7 +71,8 @@ static double least_at_best_price(const struct qv_system *system, struct qv_span
     return best;
 }
 
-static size_t choose(struct qv_narrower *narrower, struct qv_spans spans, bool all)
+/* Weighs the rows of the inverse that are wanted. */
+static void choose(struct qv_narrower *narrower, struct qv_spans spans, bool all)
 {
     size_t count = 0;
     for (size_t i = 0; i < narrower->system->neurons; i++) {
@@ -76,34 +82,61 @@ static size_t choose(struct qv_narrower *narrower, struct qv_spans spans, bool a
                narrower->system->neurons * sizeof(double));
         narrower->chosen[count++] = i;
     }
-    return count;
+    narrower->multipliers.rows = count;
+    qv_matrix_multiply(&narrower->multipliers, &narrower->system->weights, &narrower->weights);
+}
+
+/* Its least bounds a sum that was chosen. */
+static struct qv_claim claim_of(const struct qv_narrower *narrower, size_t place)
+{
+    struct qv_claim claim = {.multiplier = qv_matrix_row(&narrower->multipliers, place),
+                             .weight = qv_matrix_row(&narrower->weights, place)};
+    qv_claim_settle(narrower->system, &claim);
+    qv_claim_add_sum(narrower->system, &claim, narrower->chosen[place]);
+    return claim;
+}
+
+void qv_narrower_image(struct qv_narrower *narrower, struct qv_spans spans, struct qv_spans image)
+{
+    const struct qv_system *system = narrower->system;
+    choose(narrower, spans, true);
+    for (size_t k = 0; k < system->neurons; k++) {
+        struct qv_claim own = claim_of(narrower, k);
+        image.lower[k] = qv_claim_least_of_two(system, spans, &own, 1, &own, 0).value;
+        image.upper[k] = -qv_claim_least_of_two(system, spans, &own, -1, &own, 0).value;
+    }
+}
+
+/* `own` bounds sum k. False if its span comes out empty. */
+static bool narrow_sum(const struct qv_system *system, struct qv_spans spans, size_t k,
+                       const struct qv_claim *own, const struct qv_shortfall *shortfall,
+                       struct qv_proof_block *block)
+{
+    for (size_t upper = 0; upper < 2 && spans.lower[k] <= spans.upper[k]; upper++) {
+        double sign = upper ? -1 : 1;
+        double *end = upper ? &spans.upper[k] : &spans.lower[k];
+        float *price = shortfall ? &shortfall->price[2 * k + upper] : &(float){0};
+        double least = shortfall ? least_at_best_price(system, spans, own, sign, shortfall, price)
+                                 : qv_claim_least_of_two(system, spans, own, sign, own, 0).value;
+        if (least - sign * *end > WORTHWHILE * (spans.upper[k] - spans.lower[k])) {
+            *end = sign * least;
+            qv_system_record_end(block, k, upper, *price);
+        }
+    }
+    return spans.lower[k] <= spans.upper[k];
 }
 
 bool qv_narrower_run(struct qv_narrower *narrower, struct qv_spans spans,
-                     const struct qv_shortfall *shortfall)
+                     const struct qv_shortfall *shortfall, struct qv_proof_block *block)
 {
     const struct qv_system *system = narrower->system;
-    narrower->multipliers.rows = choose(narrower, spans, !shortfall);
-    qv_matrix_multiply(&narrower->multipliers, &system->weights, &narrower->weights);
-    for (size_t c = 0; c < narrower->multipliers.rows; c++) {
-        size_t k = narrower->chosen[c];
-        struct qv_claim own = {.multiplier = qv_matrix_row(&narrower->multipliers, c),
-                               .weight = qv_matrix_row(&narrower->weights, c)};
-        qv_claim_settle(system, &own);
-        qv_claim_add_sum(system, &own, k);
-        for (size_t side = 0; side < 2; side++) {
-            double sign = side ? -1 : 1;
-            double least = shortfall
-                               ? least_at_best_price(system, spans, &own, sign, shortfall,
-                                                     &shortfall->price[2 * k + side])
-                               : qv_claim_least_of_two(system, spans, &own, sign, &own, 0).value;
-            if (side)
-                spans.upper[k] = qv_min(-least, spans.upper[k]);
-            else
-                spans.lower[k] = qv_max(least, spans.lower[k]);
-            if (spans.lower[k] > spans.upper[k])
-                return false;
-        }
+    bool inhabited = true;
+    choose(narrower, spans, narrower->thorough);
+    qv_system_record_round(block, system, narrower->slope, shortfall ? shortfall->claim : NULL);
+    for (size_t c = 0; inhabited && c < narrower->multipliers.rows; c++) {
+        struct qv_claim own = claim_of(narrower, c);
+        inhabited = narrow_sum(system, spans, narrower->chosen[c], &own, shortfall, block);
     }
-    return true;
+    qv_system_record_round_over(block);
+    return inhabited;
 }

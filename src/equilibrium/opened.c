@@ -107,8 +107,11 @@ static qv_id add_sum(struct opening *opening, size_t size, const struct qv_term 
                      size_t count, const double *bias)
 {
     terms = qv_arena_copy(&opening->graph->arena, terms, count, sizeof *terms);
-    return add(opening, (struct qv_node){
-                            .kind = QV_AFFINE, .size = size, .affine = {count, terms, size, bias}});
+    return add(opening,
+               (struct qv_node){
+                   .kind = QV_AFFINE,
+                   .size = size,
+                   .affine = {.term_count = count, .terms = terms, .period = size, .bias = bias}});
 }
 
 static qv_id add_kink(struct opening *opening, qv_id source, const double slopes[2])

@@ -43,22 +43,14 @@ struct search {
 static struct frame frame_new(struct qv_system *system, struct qv_simplex_basis basis)
 {
     struct qv_arena *arena = &system->arena;
-    return (struct frame){
-        {QV_NEW(arena, double, system->size), QV_NEW(arena, double, system->size)},
-        QV_NEW(arena, float, 2 * system->size),
-        basis};
-}
-
-static void copy_spans(struct qv_spans from, struct qv_spans to, size_t size)
-{
-    memcpy(to.lower, from.lower, size * sizeof *to.lower);
-    memcpy(to.upper, from.upper, size * sizeof *to.upper);
+    return (struct frame){qv_spans_new(system, arena), QV_NEW(arena, float, 2 * system->size),
+                          basis};
 }
 
 static void frame_copy(const struct frame *from, struct frame *to)
 {
     size_t size = from->basis.inverse.rows;
-    copy_spans(from->spans, to->spans, size);
+    qv_spans_copy(from->spans, to->spans, size);
     memcpy(to->price, from->price, 2 * size * sizeof *to->price);
     qv_simplex_basis_copy(&from->basis, &to->basis);
 }
@@ -70,7 +62,7 @@ static double solve(struct search *search)
 }
 
 /* False if the node holds no counterexample. */
-static bool bound_node(struct search *search, size_t depth)
+static bool bound_node(struct search *search, size_t depth, struct qv_proof_block *block)
 {
     struct qv_spans spans = search->node.spans;
     double before = -INFINITY;
@@ -80,13 +72,15 @@ static bool bound_node(struct search *search, size_t depth)
         /* Only the first multipliers hold for the whole region. */
         if (depth == 0 && round == 0 && search->goal->row_count == 1)
             qv_query_raise(search->query, search->goal, bound);
-        if (bound > 0)
+        if (bound > 0) {
+            qv_system_record_refutation(block, search->system, &search->simplex.claim);
             return false;
+        }
         if (round == MOST_ROUNDS || !(bound - before > WORTHWHILE * -bound) ||
             qv_query_expired(search->query) || !qv_narrower_slant(&search->narrower, spans))
             return true;
         struct qv_shortfall shortfall = {&search->simplex.claim, -bound, search->node.price};
-        if (!qv_narrower_run(&search->narrower, spans, &shortfall))
+        if (!qv_narrower_run(&search->narrower, spans, &shortfall, block))
             return false;
         before = bound;
     }
@@ -134,11 +128,11 @@ static void keep_side(struct qv_spans spans, size_t i, bool active)
 }
 
 /* True if the node holds no counterexample. Each split settles a neuron, which limits the depth. */
-static bool refute(struct search *search, size_t depth)
+static bool refute(struct search *search, size_t depth, struct qv_proof_block *block)
 {
     if (stopped(search))
         return false;
-    if (!bound_node(search, depth))
+    if (!bound_node(search, depth, block))
         return true;
     qv_simplex_point(&search->simplex, search->x, search->v);
     if (qv_system_offer(search->system, search->x))
@@ -153,10 +147,11 @@ static bool refute(struct search *search, size_t depth)
         return false;
     bool active = search->v[i] > 0;
     keep_side(search->node.spans, i, active);
-    bool refuted = refute(search, depth + 1);
+    bool refuted =
+        refute(search, depth + 1, qv_system_record_side(block, search->system, i, active));
     frame_copy(parent, &search->node);
     keep_side(search->node.spans, i, !active);
-    return refute(search, depth + 1) && refuted;
+    return refute(search, depth + 1, block) && refuted;
 }
 
 /* The row that the linear method bounds best is the one to maximise. */
@@ -165,7 +160,7 @@ static size_t main_row(struct search *search)
     const struct qv_system *system = search->system;
     size_t main = 0;
     double best = -INFINITY;
-    for (size_t r = 0; r < search->goal->row_count && system->neurons + r < system->size; r++) {
+    for (size_t r = 0; r < system->rows; r++) {
         qv_narrower_substitute(&search->narrower, r, &search->simplex.claim);
         double bound = qv_claim_least(system, search->node.spans, &search->simplex.claim);
         main = bound > best ? r : main;
@@ -182,15 +177,22 @@ static bool take_turn(struct search *search, struct qv_goal *goal, uint64_t node
     search->last_node = search->query->counters.nodes + nodes;
     search->open_leaves = 0;
     qv_system_aim(system, goal);
-    copy_spans((struct qv_spans){system->lower, system->upper}, search->node.spans, system->size);
+    qv_spans_copy((struct qv_spans){system->lower, system->upper}, search->node.spans,
+                  system->size);
     memset(search->node.price, 0, 2 * system->size * sizeof *search->node.price);
     if (!qv_narrower_slant(&search->narrower, search->node.spans))
         return false;
     size_t main = main_row(search);
     qv_narrower_substitute(&search->narrower, main, &search->simplex.claim);
     qv_simplex_start(&search->simplex, system->neurons + main);
-    if (refute(search, 0))
-        qv_query_close(search->query, goal, QV_TRUST_SOUND);
+    struct qv_query *query = search->query;
+    struct qv_proof_block *draft = qv_proof_draft(query->proof);
+    if (refute(search, 0, draft)) {
+        qv_proof_goal(qv_proof_root(query->proof), (size_t)(goal - query->goals), draft);
+        qv_query_close(query, goal, QV_TRUST_SOUND);
+    } else {
+        qv_proof_discard(draft);
+    }
     return !goal->closed && search->query->counters.nodes >= search->last_node;
 }
 
@@ -209,7 +211,7 @@ static void search_goals(struct search *search, struct qv_goal **order)
     for (size_t g = 0; g < query->goal_count; g++)
         if (!query->goals[g].closed && query->goals[g].row_count)
             order[count++] = &query->goals[g];
-    qsort((void *)order, count, sizeof *order, lower_bound_first);
+    qsort((void *)order, count, sizeof(struct qv_goal *), lower_bound_first);
     for (int pass = 0; pass < 2; pass++) {
         size_t kept = 0;
         for (size_t k = 0; k < count && !query->falsified && !qv_query_expired(query); k++) {

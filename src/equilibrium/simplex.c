@@ -3,8 +3,8 @@
 #include <string.h>
 
 /* In units of the error of the claim: a bound that is clearly positive, a slope that is flat. */
-#define CLEARLY 1024
-#define FLAT 4
+#define CLEARLY 16
+#define FLAT 1
 
 struct qv_simplex_basis qv_simplex_basis_new(const struct qv_system *system, struct qv_arena *arena)
 {

@@ -216,6 +216,6 @@ bool qv_simplex_step(struct qv_simplex *simplex, size_t slot, double sign, doubl
     }
     /* The bound rises without end, so the relaxation has no solution. */
     advance(simplex, (count ? simplex->kinks[count - 1].when : 0) +
-                         2 * (fabs(bound) + 1024 * simplex->claim.error) / slope);
+                         4 * (fabs(bound) + 16 * simplex->claim.error) / slope);
     return false;
 }

@@ -1,6 +1,7 @@
 #include "equilibrium/system.h"
 
 #include "ir/loop.h"
+#include "proof/proof.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -115,12 +116,26 @@ static void pull_back(const struct qv_system *system, struct line *line)
     }
 }
 
-/* The mass bounds the sum itself, its constant, and the total of its products. */
-static void settle(struct qv_system *system, size_t i, const struct line *line)
+/* A mass bounds the sum itself, its constant, and the total of its products. */
+static double slop_of(const struct qv_system *system, double mass, double reach)
 {
-    double reach = qv_max(-system->lower[i], system->upper[i]);
-    system->constant[i] = line->constant;
-    system->slop[i] = system->noise * (4 * line->mass + reach) + FLT_MIN;
+    return system->noise * (4 * mass + reach) + FLT_MIN;
+}
+
+void qv_system_reckon(struct qv_system *system, const double *lower, const double *upper)
+{
+    size_t count = system->neurons;
+    double *z = system->nodes[system->loop].coefficient;
+    for (size_t i = 0; i < count; i++)
+        z[i] = qv_max(upper[i], 0);
+    struct qv_matrix feedback = {count, count, system->weights.stride,
+                                 system->weights.at + system->z_at};
+    qv_matrix_apply_absolute(&feedback, z, system->slop);
+    for (size_t i = 0; i < count; i++) {
+        system->slop[i] = slop_of(system, system->source_mass[i] + system->slop[i] + z[i],
+                                  qv_max(-lower[i], upper[i]));
+        z[i] = 0;
+    }
 }
 
 /* v = z - a (z - W z - s). */
@@ -130,20 +145,21 @@ static void write_neuron(struct qv_system *system, size_t i)
     const struct qv_node *loop = node_of(system, system->loop);
     struct qv_range range = qv_ranges_at(ranges, system->loop, i);
     double balance = qv_loop_balance(loop, i);
-    struct line line = {qv_matrix_row(&system->weights, i), 0, 2 * range.upper};
-    for (size_t j = 0; j < loop->size; j++)
-        system->nodes[system->loop].coefficient[j] =
-            (i == j) - balance * qv_loop_operator(loop, i, j);
+    struct line line = {qv_matrix_row(&system->weights, i), 0, 0};
     system->nodes[loop->loop.source].coefficient[i] = balance;
     pull_back(system, &line);
+    for (size_t j = 0; j < loop->size; j++)
+        line.weight[system->z_at + j] = (i == j) - balance * qv_loop_operator(loop, i, j);
+    system->constant[i] = line.constant;
+    system->source_mass[i] = line.mass;
     system->lower[i] =
         range.lower > 0 ? range.lower : qv_below(-balance * ranges->slack[system->loop][i]);
     system->upper[i] = range.upper;
-    settle(system, i, &line);
 }
 
 void qv_system_aim(struct qv_system *system, const struct qv_goal *goal)
 {
+    system->rows = rows_taken(goal);
     for (size_t r = 0, i = system->neurons; i < system->size; r++, i++) {
         struct line line = {qv_matrix_row(&system->weights, i), 0, 0};
         memset(line.weight, 0, system->weights.stride * sizeof *line.weight);
@@ -158,7 +174,8 @@ void qv_system_aim(struct qv_system *system, const struct qv_goal *goal)
         pull_back(system, &line);
         system->lower[i] = -2 * line.mass;
         system->upper[i] = 0;
-        settle(system, i, &line);
+        system->constant[i] = line.constant;
+        system->slop[i] = slop_of(system, line.mass, 2 * line.mass);
     }
 }
 
@@ -176,11 +193,14 @@ static bool lay_out(struct qv_system *system)
     system->z_at = qv_matrix_padded(system->inputs);
     system->weights = qv_matrix_new(arena, system->size, system->z_at + system->size);
     system->constant = QV_NEW(arena, double, system->size);
+    system->source_mass = QV_NEW(arena, double, system->neurons);
     system->slop = QV_NEW(arena, double, system->size);
     system->lower = QV_NEW(arena, double, system->size);
     system->upper = QV_NEW(arena, double, system->size);
     system->input = QV_NEW(arena, double, graph->nodes[0].size);
     system->noise = graph->noise + (double)(system->z_at + 4 * system->size + 16) * 0x1p-52;
+    system->noise += system->query->ranges.spare / 4;
+    system->factors = QV_NEW(arena, struct qv_proof_factor, system->size);
     return !qv_arena_failed(arena);
 }
 
@@ -201,6 +221,7 @@ struct qv_system *qv_system_new(struct qv_query *query, qv_id loop)
     }
     for (size_t i = 0; i < neurons; i++)
         write_neuron(system, i);
+    qv_system_reckon(system, system->lower, system->upper);
     return system;
 }
 
@@ -224,6 +245,7 @@ void qv_system_publish(const struct qv_system *system)
             qv_min(system->lower[i] >= 0 ? 0 : qv_above(-system->lower[i] / balance), slack[i]);
     }
     qv_ranges_propagate(ranges, system->query->graph, system->loop + 1);
+    qv_proof_propagate(qv_proof_root(system->query->proof));
 }
 
 bool qv_system_offer(const struct qv_system *system, const double *x)

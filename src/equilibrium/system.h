@@ -16,13 +16,15 @@ struct qv_system {
     struct qv_query *query;
     qv_id loop;
     size_t neurons, size; /* sums of the loop, and in all */
+    size_t rows;          /* of the goal that it is aimed at, as far as it takes them */
     size_t inputs;
     size_t z_at;              /* the first column of V; the inputs are padded up to it */
     struct qv_matrix weights; /* [P V] */
     double *constant;
     /* Also covers the rounding of any double sum that takes this equation times a multiplier. */
     double *slop;
-    double noise; /* the relative error of such a sum */
+    double *source_mass; /* per neuron: the magnitudes that went into P x + p */
+    double noise;        /* the relative error of such a sum */
 
     double *lower, *upper; /* of each v in the region; a goal's rows end at 0 */
 
@@ -33,11 +35,15 @@ struct qv_system {
     } * nodes;
     uint32_t *row_columns;
     double *row_weights, *input;
+    struct qv_proof_factor *factors; /* room for one per sum */
 };
 
 /* NULL, after giving up, if it is too large. The query must outlive it. */
 struct qv_system *qv_system_new(struct qv_query *query, qv_id loop);
 void qv_system_free(struct qv_system *system);
+
+/* Sets the neurons' slop to what holds within these ranges of their sums. */
+void qv_system_reckon(struct qv_system *system, const double *lower, const double *upper);
 
 /* Makes the last sums those of a goal of the query. */
 void qv_system_aim(struct qv_system *system, const struct qv_goal *goal);

@@ -146,13 +146,14 @@ bool qv_loop_solve(const struct qv_node *node, const double *source, double *z)
  * positive and none below 0 elsewhere. The box lies within a ball around that source, so the solver
  * needs no trust. */
 void qv_loop_enclose(const struct qv_node *node, const double *source_lower,
-                     const double *source_upper, double *lower, double *upper, double *slack)
+                     const double *source_upper, double spare, double *lower, double *upper,
+                     double *slack)
 {
     alignas(QV_ALIGNMENT) double found[QV_MOST_LOOP_ELEMENTS];
     size_t size = node->size;
     double *centre = lower;
     double *z = upper;
-    double noise = ((double)size + 8) * 0x1p-51;
+    double noise = ((double)size + 8) * 0x1p-51 + spare;
     for (size_t i = 0; i < size; i++)
         centre[i] = source_lower[i] / 2 + source_upper[i] / 2;
     qv_loop_solve(node, centre, z);

@@ -16,10 +16,16 @@ bool qv_loop_check(struct qv_graph *graph, struct qv_node *node, struct qv_error
  */
 bool qv_loop_solve(const struct qv_node *node, const double *source, double *z);
 
-/* Covers the fixed points of a box of sources, rounding outward, and lowers the bounds in `slack`.
- */
+/* Covers the fixed points of a box of sources, rounding outward with a share to spare, and lowers
+ * the bounds in `slack`. */
 void qv_loop_enclose(const struct qv_node *node, const double *source_lower,
-                     const double *source_upper, double *lower, double *upper, double *slack);
+                     const double *source_upper, double spare, double *lower, double *upper,
+                     double *slack);
+
+/* Cholesky's lower factor of the symmetric part of M, less `shift` on the diagonal. False if the
+ * method breaks down. */
+bool qv_loop_factorise(const struct qv_matrix *columns, double shift,
+                       const struct qv_matrix *factor);
 
 /* source += the implicit gradient: `result` through the derivative of the fixed point at z. */
 void qv_loop_pull(const struct qv_node *node, const double *z, const double *result,

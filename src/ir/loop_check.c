@@ -11,16 +11,14 @@ struct analysis {
     double *vector, *image, *back;
 };
 
-/* Cholesky's factor of the symmetric part of M, less `shift` on the diagonal. */
-static bool factorise(struct analysis *analysis, double shift)
+bool qv_loop_factorise(const struct qv_matrix *columns, double shift,
+                       const struct qv_matrix *factor)
 {
-    for (size_t i = 0; i < analysis->size; i++) {
-        double *row = qv_matrix_row(&analysis->factor, i);
+    for (size_t i = 0; i < factor->rows; i++) {
+        double *row = qv_matrix_row(factor, i);
         for (size_t j = 0; j <= i; j++) {
-            const double *above = qv_matrix_row(&analysis->factor, j);
-            double entry =
-                (qv_matrix_row(analysis->columns, i)[j] + qv_matrix_row(analysis->columns, j)[i]) /
-                2;
+            const double *above = qv_matrix_row(factor, j);
+            double entry = (qv_matrix_row(columns, i)[j] + qv_matrix_row(columns, j)[i]) / 2;
             double rest = (i == j ? entry - shift : entry) - qv_vector_dot(row, above, j);
             if (i == j && !(rest > FLT_MIN))
                 return false;
@@ -71,9 +69,9 @@ static double least_eigenvalue(const struct analysis *analysis)
  * norm is at most about (n + 1) u trace(A) (Higham, Accuracy and Stability of Numerical Algorithms,
  * theorem 10.5). Forming A errs by a few u of each entry, and no entry of a matrix that close to
  * semidefinite exceeds the trace, so that adds a few n u trace(A). FLT_MIN covers underflow. */
-static double prove_monotone(struct analysis *analysis)
+static double prove_monotone(const struct analysis *analysis)
 {
-    if (!factorise(analysis, 0))
+    if (!qv_loop_factorise(analysis->columns, 0, &analysis->factor))
         return 0;
     double trace = 0;
     for (size_t i = 0; i < analysis->size; i++)
@@ -81,7 +79,7 @@ static double prove_monotone(struct analysis *analysis)
     double noise = ((double)analysis->size + 2) * 0x1p-49 * trace + FLT_MIN;
     double shift = least_eigenvalue(analysis) * (63.0 / 64);
     for (int k = 0; k < MOST_SHIFTS && shift > 2 * noise; k++) {
-        if (factorise(analysis, shift))
+        if (qv_loop_factorise(analysis->columns, shift, &analysis->factor))
             return qv_below(shift - noise);
         shift *= k < 2 ? 0.875 : 0.5;
     }

@@ -91,7 +91,8 @@ static void narrow_band(struct qv_ranges *ranges, const struct qv_graph *graph, 
     for (size_t i = 0; i < node->size; i++) {
         double total = mass[i] + fabs(affine->constant[i]);
         /* A partial sum may overflow, and then anything can come of it. */
-        double band = total < FLT_MAX / 2 ? error.relative * total + error.absolute : 4.0 * FLT_MAX + total;
+        double band =
+            total < FLT_MAX / 2 ? error.relative * total + error.absolute : 4.0 * FLT_MAX + total;
         ranges->band[id][i] = qv_min(band, ranges->band[id][i]);
     }
 }
@@ -162,7 +163,7 @@ bool qv_ranges_step(struct qv_ranges *ranges, const struct qv_graph *graph, qv_i
         bound_map(ranges, graph, id, lower, upper);
     } else if (node->kind == QV_LOOP) {
         qv_loop_enclose(node, ranges->lower[node->loop.source], ranges->upper[node->loop.source],
-                        lower, upper, ranges->slack[id]);
+                        ranges->spare, lower, upper, ranges->slack[id]);
     } else {
         qv_evaluate_pool(&node->pool, ranges->lower[node->pool.source], lower);
         qv_evaluate_pool(&node->pool, ranges->upper[node->pool.source], upper);

@@ -51,7 +51,7 @@ enum { QV_FACT_MEETING = 0, QV_MOST_FACTS = 1 << 14 };
  * elements. This is how many helpers one element has. */
 static inline size_t qv_proof_helpers_of(const struct qv_node *node)
 {
-    return node->kind == QV_MAX ? 2 * qv_window_taps(&node->pool.window) : 0;
+    return node->kind == QV_MAX ? 2 * qv_window_taps(&node->pool.window) : node->kind == QV_LOOP;
 }
 
 #endif

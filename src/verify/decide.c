@@ -328,8 +328,7 @@ static struct qv_finding search(struct qv_decider *decider, const struct qv_quer
                              .trust = decider->plan->trust,
                              .engine = &result->engine,
                              .margin = whole ? &result->margin : &finding.margin};
-    bool recorded =
-        decider->certifier && box.lower == part->question->region.lower && !query->graph->loops;
+    bool recorded = decider->certifier && box.lower == part->question->region.lower;
     struct qv_proof *proof = recorded ? qv_proof_new(query) : NULL;
     finding.outcome = judge(decider, part, &turns, result);
     if (finding.outcome == QV_OUTCOME_UNKNOWN)

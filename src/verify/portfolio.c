@@ -75,12 +75,12 @@ static bool run_binarized(struct qv_turns *turns)
  * of a longer attack. Only `branch` can use more cores. */
 static void run_equilibrium(struct qv_turns *turns)
 {
-    static const struct qv_engine linear = {"linear", qv_linear_glance, 0, QV_TRUST_SOUND, NULL};
+    static const struct qv_engine linear = {"linear", qv_linear_glance, 0, QV_TRUST_CHECKED, NULL};
     double enumeration = seconds_to_enumerate(turns->query);
     if (take_named(turns, "interval", 1) || take(turns, &linear, 1) || take(turns, &glance, 0.1))
         return;
     double left = turns->deadline - qv_now();
-    double share = qv_query_threads(turns->query) > 1 ? 0.3 : 0.8;
+    double share = turns->query->proof ? 1 : qv_query_threads(turns->query) > 1 ? 0.3 : 0.8;
     if (take_named(turns, "pivot", qv_min(enumeration / left / 2, share)))
         return;
     /* Both search the same equations, so `branch` cannot help where `pivot` came to an end. */

@@ -123,6 +123,15 @@ Test(equilibrium_commands, a_counterexample_needs_an_enclosure_that_breaks_the_p
 #undef QUESTION
 }
 
+Test(equilibrium_commands, checked_verdicts_are_the_same)
+{
+    const char *verdicts = verdicts_of(run_json(SHIPPED, "--eps", "0.03", "--jobs", "1"));
+    cr_expect(strchr(verdicts, 'v') && strchr(verdicts, 'f') && !strchr(verdicts, 'u'));
+    struct outcome outcome =
+        run_json(SHIPPED, "--eps", "0.03", "--jobs", "1", "--trust", "checked");
+    cr_expect_str_eq(verdicts_of(outcome), verdicts, "%s", outcome.out);
+}
+
 Test(equilibrium_commands, the_library_runs_them)
 {
     const double *expected = scratch_values(DATA "small.y.npy", NULL);

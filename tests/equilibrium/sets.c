@@ -1,14 +1,13 @@
 /* Sampled fixed points lie inside every set that is computed. */
 #include "equilibrium/craft.h"
+#include "equilibrium/inflate.h"
 #include "equilibrium/linear.h"
-#include "equilibrium/narrow.h"
 #include "equilibrium/search.h"
 #include "equilibrium/simplex.h"
 #include "ir/loop.h"
 #include "support/equilibria.h"
 
 #include <criterion/criterion.h>
-#include <string.h>
 
 enum { SAMPLES = 60 };
 
@@ -49,6 +48,27 @@ Test(equilibrium_sets, ranges_hold_after_each_engine)
         qv_query_free(query);
         equilibrium_free(&made);
     }
+}
+
+Test(equilibrium_sets, ranges_that_grow_from_the_middle_hold)
+{
+    int grown = 0;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        struct equilibrium made = equilibrium_new_weak(seed);
+        struct qv_query *query = equilibrium_query(&made, equilibrium_sample(&made));
+        struct qv_system *system = qv_system_new(query, EQUILIBRIUM_LOOP);
+        struct qv_narrower narrower = qv_narrower_new(system, &system->arena);
+        double before = system->upper[0];
+        cr_assert(qv_narrower_slant(&narrower, (struct qv_spans){system->lower, system->upper}));
+        qv_inflate_run(system, &narrower);
+        grown += system->upper[0] < before;
+        qv_system_publish(system);
+        check_ranges(&made, query, seed);
+        qv_system_free(system);
+        qv_query_free(query);
+        equilibrium_free(&made);
+    }
+    cr_expect_geq(grown, 20);
 }
 
 /* With the inputs' generators at the sample's own values, along the axes and at random. */
@@ -98,21 +118,6 @@ Test(equilibrium_sets, every_zonotope_holds_the_fixed_point_of_its_input)
     cr_expect_geq(contained, 30);
 }
 
-/* The sample with the least output of some, whose values stay in place. */
-static double plant(struct equilibrium *made)
-{
-    struct qv_random best = made->random;
-    double least = INFINITY;
-    for (int k = 0; k < 4 * SAMPLES; k++) {
-        struct qv_random before = made->random;
-        double output = equilibrium_sample(made);
-        best = output < least ? before : best;
-        least = qv_min(output, least);
-    }
-    made->random = best;
-    return equilibrium_sample(made);
-}
-
 static double sum_of(const struct equilibrium *made, size_t i)
 {
     return made->values[EQUILIBRIUM_LOOP][i] -
@@ -135,7 +140,7 @@ static void follow_planted(const struct equilibrium *made, struct qv_system *sys
         qv_simplex_solve(&simplex, spans, 1000);
         shortfall.gap = -qv_claim_least(system, spans, &simplex.claim);
         bool inside = shortfall.gap >= 0 && qv_narrower_slant(&narrower, spans) &&
-                      qv_narrower_run(&narrower, spans, &shortfall);
+                      qv_narrower_run(&narrower, spans, &shortfall, NULL);
         for (size_t i = 0; i < system->neurons; i++)
             inside &= sum_of(made, i) >= spans.lower[i] && sum_of(made, i) <= spans.upper[i];
         cr_assert(inside, "seed %d", (int)seed);
@@ -148,7 +153,7 @@ Test(equilibrium_sets, no_node_of_the_search_loses_a_counterexample)
 {
     for (uint64_t seed = 0; seed < 60; seed++) {
         struct equilibrium made = equilibrium_new(seed);
-        struct qv_query *query = equilibrium_query(&made, plant(&made) + 1e-11);
+        struct qv_query *query = equilibrium_query(&made, equilibrium_plant(&made) + 1e-11);
         struct qv_system *system = qv_system_new(query, EQUILIBRIUM_LOOP);
         follow_planted(&made, system, seed);
         qv_system_free(system);
@@ -162,7 +167,7 @@ Test(equilibrium_sets, the_search_decides_up_to_the_very_edge)
 {
     for (uint64_t seed = 0; seed < 60; seed++) {
         struct equilibrium made = equilibrium_new(seed);
-        double sampled = plant(&made);
+        double sampled = equilibrium_plant(&made);
         double hair = 1e-5 * (1 + 1 / made.monotonicity);
         double threshold = sampled + hair;
         enum qv_verdict verdict = QV_FALSIFIED;

@@ -61,7 +61,7 @@ Test(loop, a_point_is_enclosed_tightly)
     const double source[] = {4, 1};
     const double fifths[] = {7, 6};
     double lower[2], upper[2], slack[] = {INFINITY, INFINITY};
-    qv_loop_enclose(&model.graph->nodes[1], source, source, lower, upper, slack);
+    qv_loop_enclose(&model.graph->nodes[1], source, source, 0, lower, upper, slack);
     for (size_t i = 0; i < 2; i++) {
         cr_expect(fma(5, lower[i], -fifths[i]) < 0 && fma(5, upper[i], -fifths[i]) > 0);
         cr_expect(upper[i] - lower[i] < 1e-12 && slack[i] < 1e-12);

@@ -46,33 +46,47 @@ static void add_dense(struct equilibrium *equilibrium, size_t size)
     add(equilibrium,
         (struct qv_node){.kind = QV_AFFINE,
                          .size = size,
-                         .affine = {1, qv_arena_copy(arena, &term, 1, sizeof term), size,
-                                    uniform(&equilibrium->random, size, 0.5, arena)}});
+                         .affine = {.term_count = 1,
+                                    .terms = qv_arena_copy(arena, &term, 1, sizeof term),
+                                    .period = size,
+                                    .bias = uniform(&equilibrium->random, size, 0.5, arena)}});
 }
 
-struct equilibrium equilibrium_new(uint64_t seed)
+static struct equilibrium make(uint64_t seed, bool weak)
 {
     struct qv_graph *graph = qv_graph_new(QV_REAL);
     struct equilibrium made = {.graph = graph, .random = {seed}};
     made.monotonicity = ldexp(1, qv_random_between(&made.random, -6, 5));
     made.neurons = (size_t)qv_random_between(&made.random, 1, 20);
-    double radius = ldexp(1, qv_random_between(&made.random, -5, -1));
+    double radius = ldexp(1, qv_random_between(&made.random, -5, -1) - 3 * weak);
     for (size_t i = 0; i < EQUILIBRIUM_INPUTS; i++) {
         made.lower[i] = qv_random_unit(&made.random) - 0.5 - radius;
         made.upper[i] = made.lower[i] + 2 * radius;
     }
     add(&made, (struct qv_node){.kind = QV_INPUT, .size = EQUILIBRIUM_INPUTS, .range = {-2, 2}});
     add_dense(&made, made.neurons);
-    add(&made, (struct qv_node){.kind = QV_LOOP,
-                                .size = made.neurons,
-                                .loop = {1, random_feedback(&made.random, made.neurons,
-                                                            made.monotonicity, &graph->arena)}});
+    double *weight = random_feedback(&made.random, made.neurons, made.monotonicity, &graph->arena);
+    for (size_t i = 0; weak && i < made.neurons; i++)
+        weight[i * made.neurons + i] += made.monotonicity * 63 / 64;
+    made.monotonicity /= weak ? 64 : 1;
+    add(&made, (struct qv_node){
+                   .kind = QV_LOOP, .size = made.neurons, .loop = {.source = 1, .weight = weight}});
     add_dense(&made, 1);
     graph->input = (struct qv_port){.type = QV_FLOAT64, .shape = {1, {EQUILIBRIUM_INPUTS}}};
     graph->output = (struct qv_port){.type = QV_FLOAT64, .shape = {1, {1}}};
     cr_assert(qv_graph_finish(graph, EQUILIBRIUM_OUTPUT, &(struct qv_error){0}));
     made.values = qv_values_new(graph, &graph->arena);
     return made;
+}
+
+struct equilibrium equilibrium_new(uint64_t seed)
+{
+    return make(seed, false);
+}
+
+struct equilibrium equilibrium_new_weak(uint64_t seed)
+{
+    return make(seed, true);
 }
 
 void equilibrium_free(struct equilibrium *equilibrium)
@@ -90,6 +104,20 @@ double equilibrium_sample(struct equilibrium *equilibrium)
     }
     cr_assert_eq(qv_evaluate(equilibrium->graph, equilibrium->values), QV_NO_NODE);
     return equilibrium->values[EQUILIBRIUM_OUTPUT][0];
+}
+
+double equilibrium_plant(struct equilibrium *equilibrium)
+{
+    struct qv_random best = equilibrium->random;
+    double least = INFINITY;
+    for (int k = 0; k < 240; k++) {
+        struct qv_random before = equilibrium->random;
+        double output = equilibrium_sample(equilibrium);
+        best = output < least ? before : best;
+        least = qv_min(output, least);
+    }
+    equilibrium->random = best;
+    return equilibrium_sample(equilibrium);
 }
 
 struct qv_query *equilibrium_query(struct equilibrium *equilibrium, double threshold)

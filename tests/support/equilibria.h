@@ -25,10 +25,16 @@ struct equilibrium {
 };
 
 struct equilibrium equilibrium_new(uint64_t seed);
+
+/* One whose I - W is monotone by far less than its size, on a small box. */
+struct equilibrium equilibrium_new_weak(uint64_t seed);
 void equilibrium_free(struct equilibrium *equilibrium);
 
 /* Mostly at corners, where sets are tight. Returns the output. */
 double equilibrium_sample(struct equilibrium *equilibrium);
+
+/* The sample with the least output of a few hundred. */
+double equilibrium_plant(struct equilibrium *equilibrium);
 
 struct qv_query *equilibrium_query(struct equilibrium *equilibrium, double threshold);
 
