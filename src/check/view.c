@@ -46,8 +46,10 @@ static bool number_pieces(struct qv_graph *graph)
     struct qv_map *map = &graph->nodes[1].map;
     struct qv_table *tables = QV_NEW(&graph->arena, struct qv_table, map->period);
     graph->nodes[0].integer = true;
+    graph->nodes[0].range = (struct qv_range){0, 0};
     for (size_t t = 0; tables && t < map->period; t++) {
         const struct qv_table *old = &map->tables[t];
+        graph->nodes[0].range = qv_range_cover(graph->nodes[0].range, (double)old->pieces - 1);
         if (t && qv_table_same(old, old - 1)) {
             tables[t] = tables[t - 1];
             continue;
