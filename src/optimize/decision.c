@@ -295,6 +295,9 @@ static enum qv_reply resolve(struct decision *decision, struct qv_box box, int d
         return give_up(decision->quest, "");
     struct qv_arena arena = {0};
     const double *kept = kept_within(decision, box);
+    /* Only whole inputs can be split around a point, and they are all that --best takes. */
+    if (kept && decision->quest->problem->wanted == 1)
+        return QV_REPLY_FOUND;
     enum qv_reply reply = kept ? resolve_around(decision, box, kept, depth, &arena)
                                : resolve_apart(decision, box, depth, &arena);
     qv_arena_release(&arena);

@@ -62,7 +62,7 @@ const double *qv_deviation_of_scores(const struct qv_graph *graph, const struct 
     double *scores = apart ? apart[qv_graph_last(graph)] : NULL;
     if (!scores || logits || head->softmax == QV_SOFTMAX_NONE)
         return scores;
-    if (head->softmax != QV_SOFTMAX_FLOAT || head->after)
+    if (head->softmax != QV_SOFTMAX_FLOAT || head->after || head->logarithm)
         return largest == 0 && head->softmax != QV_SOFTMAX_FLOAT ? scores : NULL;
     /* A probability moves by at most half the largest move of the scaled logits. */
     for (size_t j = 0; j < graph->nodes[qv_graph_last(graph)].size; j++)

@@ -78,7 +78,8 @@ enum qv_reply { QV_REPLY_NONE, QV_REPLY_FOUND, QV_REPLY_OPEN };
 /* Bounds the whole space in one pass. */
 void qv_decision_root(struct qv_quest *quest, double deadline);
 
-/* Whether there is a feasible point of at most this value, other than those that are kept. */
+/* Whether there is a feasible point of at most this value. Where several are wanted, those that are
+ * kept do not count. */
 enum qv_reply qv_decision_ask(struct qv_quest *quest, double most, double deadline);
 
 /* Whether intervals show that a tidy box has no such point, kept or not. */

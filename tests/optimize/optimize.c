@@ -2,7 +2,10 @@
 
 #include "base/clock.h"
 #include "ir/evaluate.h"
+#include "optimize/deviation.h"
+#include "optimize/quest.h"
 #include "support/auto.h"
+#include "support/graphs.h"
 #include "support/networks.h"
 
 #include <string.h>
@@ -154,4 +157,48 @@ Test(optimize, sweeps_agree_with_enumeration)
 Test(optimize, decisions_agree_with_enumeration)
 {
     check_families(QV_SWEEP_NEVER, "branch", 66);
+}
+
+Test(optimize, a_known_point_does_not_rule_out_the_reals_around_it)
+{
+    struct qv_model model = model_from_text("qnn 1\ninput x float32 shape 1 range 0 1\n"
+                                            "output x float32\nend\n");
+    struct qv_box box = {(double[]){0}, (double[]){1}};
+    struct qv_problem problem = {
+        .graph = model.graph,
+        .space = {.size = 1, .box = box, .float32 = true, .whole = (bool[]){false}},
+        .witness = box,
+        .form_count = 1,
+        .forms = &(struct qv_comparison){1, &(struct qv_summand){false, 0, 1}, 0, false},
+        .case_count = 1,
+        .cases = &(struct qv_violation){0},
+        .wanted = 1};
+    struct qv_optimizer optimizer = {.settings = qv_settings_initial(),
+                                     .context = "branch",
+                                     .decide = decide_with,
+                                     .publish = ignore};
+    struct qv_optimum optimum = {.values = (double[1]){0}, .points = (double[1]){0}};
+    struct qv_quest quest = {.problem = &problem, .optimizer = &optimizer, .optimum = &optimum};
+    cr_assert(qv_quest_init(&quest));
+    cr_assert_eq(qv_quest_admit(&quest, (double[]){0.5}), 0.5);
+    cr_expect_eq(qv_decision_ask(&quest, 0.75, INFINITY), QV_REPLY_FOUND);
+    cr_expect_eq(qv_decision_ask(&quest, -0.25, INFINITY), QV_REPLY_NONE);
+    qv_quest_release(&quest);
+    qv_model_release(&model);
+}
+
+/* Logit 0 may be off by 1 either way, which moves its log-probability of about -20 as far. */
+Test(optimize, log_probabilities_deviate_as_far_as_their_logits)
+{
+    struct qv_model model = model_from_text("qnn 2\ninput x float32 shape 2 range 0 1\n"
+                                            "sum y real 2 each x 2 bias -20 0 band 1\n"
+                                            "output y float32 softmax float 1 log\nend\n");
+    struct qv_arena arena = {0};
+    struct qv_ranges ranges;
+    cr_assert(qv_ranges_init(&ranges, model.graph, &arena));
+    qv_ranges_propagate(&ranges, model.graph, 1);
+    const double *deviation = qv_deviation_of_scores(model.graph, &ranges, false, &arena);
+    cr_expect(!deviation || deviation[0] >= 2);
+    qv_arena_release(&arena);
+    qv_model_release(&model);
 }
