@@ -134,15 +134,21 @@ static bool is_rotation(const struct qv_shape *a, const struct qv_shape *b, size
     return true;
 }
 
+bool qv_axes_agree(const struct qv_port *first, const struct qv_port *second)
+{
+    struct qv_shape a = squeeze(&first->shape);
+    struct qv_shape b = squeeze(&second->shape);
+    bool opposite = first->layout && second->layout && first->layout != second->layout;
+    return a.rank < 2 || b.rank < 2 || (is_rotation(&a, &b, 0) && (a.rank != 3 || !opposite));
+}
+
 static bool convert_axes(struct qv_graph *graph, const struct qv_port *from,
                          const struct qv_port *to, struct qv_error *error)
 {
     struct qv_shape a = squeeze(&from->shape);
     struct qv_shape b = squeeze(&to->shape);
     size_t size = top(graph)->size;
-    bool opposite = from->layout && to->layout && from->layout != to->layout;
-    bool alike = is_rotation(&a, &b, 0);
-    if (a.rank < 2 || b.rank < 2 || (alike && (a.rank != 3 || !opposite)))
+    if (qv_axes_agree(from, to))
         return true;
     bool to_planes = from->layout == QV_LAYOUT_HWC || to->layout == QV_LAYOUT_CHW;
     bool to_cells = from->layout == QV_LAYOUT_CHW || to->layout == QV_LAYOUT_HWC;

@@ -1,6 +1,7 @@
 #include "compare/product.h"
 
 #include "ir/same.h"
+#include "read/array.h"
 
 enum { MOST_TRACED_VALUES = 1 << 16, MOST_TRACED_NODES = 4 };
 
@@ -143,6 +144,12 @@ static bool check_sides(const struct qv_graph *first, const struct qv_graph *sec
     size_t outputs[] = {qv_shape_size(&first->output.shape), qv_shape_size(&second->output.shape)};
     if (outputs[0] != outputs[1])
         return qv_fail(error, "the models give %zu and %zu output values", outputs[0], outputs[1]);
+    if (!qv_axes_agree(&first->output, &second->output))
+        return qv_fail(error,
+                       "the outputs, of shapes %s and %s, have their axes in different orders; "
+                       "end one model in a transpose",
+                       qv_shape_tuple(&first->output.shape).text,
+                       qv_shape_tuple(&second->output.shape).text);
     return qv_graph_float32(first) == qv_graph_float32(second) || first->integer ||
            second->integer ||
            qv_fail(error, "float layers in ideal arithmetic cannot be compared with ones in "

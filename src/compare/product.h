@@ -23,6 +23,9 @@ struct qv_graph *qv_adapter_new(const struct qv_graph *first, struct qv_range ra
                                 const struct qv_graph *second, const struct qv_rule *rule,
                                 struct qv_error *error);
 
+/* Whether two tensors of one size hold their values in the same order. A flat one suits any. */
+bool qv_axes_agree(const struct qv_port *first, const struct qv_port *second);
+
 /* The three graphs must outlive the product. The caller releases it even on failure. */
 bool qv_product_make(struct qv_product_graph *product, const struct qv_graph *first,
                      const struct qv_graph *adapter, const struct qv_graph *second,

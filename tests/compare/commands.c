@@ -45,6 +45,16 @@ Test(compare_command, matches_the_axes_of_images)
     expect_verdicts("v", "compare", "planes.qnn", "cells.qnn", "--tolerance", "0");
 }
 
+Test(compare_command, refuses_outputs_in_different_orders)
+{
+    scratch_text("cells.qnn", "qnn 1\ninput x int8 shape 2 2 3 layout hwc\n"
+                              "output x int8 shape 2 2 3\nend\n");
+    scratch_text("planes.qnn", "qnn 1\ninput x int8 shape 3 2 2 layout chw\n"
+                               "output x int8 shape 3 2 2\nend\n");
+    assert_refused("different orders", "compare", "cells.qnn", "planes.qnn", "--tolerance", "0");
+    expect_verdicts("v", "compare", "cells.qnn", "cells.qnn", "--tolerance", "0");
+}
+
 Test(compare_command, shares_what_is_the_same)
 {
     struct outcome seen =
