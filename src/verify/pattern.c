@@ -4,6 +4,18 @@
 
 enum { LEAST_GUESSED_SIDE = 8, MOST_GUESSED_CHANNELS = 4 };
 
+/* A model that does not state its layout has that of the samples, or the other one if they were
+ * transposed for it. */
+static enum qv_layout layout_of(const struct qv_plan *plan)
+{
+    const struct qv_option *stated = &plan->options->layout;
+    bool image = plan->inputs.samples.image;
+    if (plan->units.port.layout != QV_LAYOUT_NONE || !(image || stated->given))
+        return plan->units.port.layout;
+    bool planar = !image && stated->whole == QV_CHOICE_CHW;
+    return planar != (plan->inputs.columns > 0) ? QV_LAYOUT_CHW : QV_LAYOUT_HWC;
+}
+
 static bool parse_grid(const struct qv_plan *plan, struct qv_grid *grid, struct qv_error *error)
 {
     const char *text = plan->options->grid.text;
@@ -16,11 +28,7 @@ static bool parse_grid(const struct qv_plan *plan, struct qv_grid *grid, struct 
     if ((double)axes[0] * (double)axes[1] * (double)axes[2] != (double)plan->units.size)
         return qv_fail(error, "--grid: %s does not hold the input's %zu values", text,
                        plan->units.size);
-    const struct qv_port *port = &plan->units.port;
-    const struct qv_option *layout = &plan->options->layout;
-    bool planar = port->layout == QV_LAYOUT_NONE ? layout->given && layout->whole == QV_CHOICE_CHW
-                                                 : port->layout == QV_LAYOUT_CHW;
-    *grid = (struct qv_grid){axes[0], axes[1], axes[2], planar};
+    *grid = (struct qv_grid){axes[0], axes[1], axes[2], layout_of(plan) == QV_LAYOUT_CHW};
     return true;
 }
 
@@ -49,13 +57,19 @@ static bool find_grid(const struct qv_plan *plan, struct qv_grid *grid, struct q
     size_t size = plan->units.size;
     if (plan->options->grid.text)
         return parse_grid(plan, grid, error);
-    if (grid_of_shape(port->shape.axis, port->shape.rank, port->layout, grid))
+    /* Samples with one channel fit both layouts, and so tell nothing of the model's. */
+    size_t long_axes = 0;
+    for (size_t k = 0; k < port->shape.rank; k++)
+        long_axes += port->shape.axis[k] > 1;
+    if (grid_of_shape(port->shape.axis, port->shape.rank,
+                      long_axes > 2 ? layout_of(plan) : port->layout, grid))
         return true;
     if (port->shape.rank > 3)
         return qv_fail(error, "an input of shape %s is no image; give its positions with --grid",
                        qv_shape_tuple(&port->shape).text);
     if (samples->rank > 2 && !plan->inputs.columns &&
-        grid_of_shape(samples->axis + 1, samples->rank - 1, QV_LAYOUT_NONE, grid) &&
+        grid_of_shape(samples->axis + 1, samples->rank - 1,
+                      plan->inputs.samples.image ? QV_LAYOUT_HWC : QV_LAYOUT_NONE, grid) &&
         qv_grid_positions(grid) * grid->channels == size)
         return true;
     size_t side = (size_t)sqrt((double)size);

@@ -203,6 +203,20 @@ Test(patterns, one_pass_of_bounds_covers_all_sets_of_positions)
     expect_holds(run_program(SUM, "--patch", "2").out, "any one 2x2 window of 10x10 positions");
 }
 
+Test(patterns, layout_says_where_the_channels_of_a_pixel_are)
+{
+    /* The sum of the three planes at one position. */
+#define PLANES "planes.qnn", "--pixels", "1", "--eps", "1", "--assert", "y[0] < 3", "--inputs"
+    scratch_text("planes.qnn", "qnn 1\ninput x int8 shape 3 2 2\n"
+                               "sum y integer 1 sparse x\n0:1 4:1 8:1\noutput y int16\nend\n");
+    scratch_npy("chw.npy", QV_INT8, (struct qv_shape){4, {1, 3, 2, 2}}, (double[12]){0});
+    scratch_npy("hwc.npy", QV_INT8, (struct qv_shape){4, {1, 2, 2, 3}}, (double[12]){0});
+    expect_verdicts("f", PLANES, "chw.npy", "--layout", "chw");
+    expect_verdicts("f", PLANES, "hwc.npy", "--layout", "hwc");
+    expect_verdicts("f", PLANES, "hwc.npy", "--layout", "hwc", "--grid", "2x2x3");
+    expect_verdicts("v", PLANES, "chw.npy", "--layout", "hwc");
+}
+
 Test(patterns, float_inputs_move_together_under_brightness)
 {
     expect_verdicts("v", "float.qnn", "--inputs", "real.npy", "--brightness", "5");
