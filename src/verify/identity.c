@@ -51,6 +51,10 @@ static json_t *digest_rows(const struct qv_plan *plan, bool labels)
     struct sha256_ctx context;
     sha256_init(&context);
     add_number(&context, labels ? 0 : plan->inputs.columns);
+    /* The shape of a sample can decide what a patch or a pixel is. */
+    const struct qv_shape *shape = &plan->inputs.samples.values.shape;
+    for (size_t k = 1; !labels && plan->pattern && k < shape->rank; k++)
+        add_number(&context, shape->axis[k]);
     for (size_t r = 0; r < plan->row_count; r++) {
         size_t row = plan->rows[r];
         add_number(&context, labels ? plan->labels[row] : row);
@@ -168,7 +172,9 @@ static bool check_digests(json_t *found, json_t *wanted, unsigned leeway, struct
              at = json_object_iter_next(sides[side], at)) {
             const char *name = json_object_iter_key(at);
             const json_t *digest = json_object_get(found, name);
-            if (leeway & QV_LEEWAY_RELEASE && strcmp(name, "vnnlib") != 0)
+            bool of_rows = strcmp(name, "inputs") == 0 || strcmp(name, "labels") == 0;
+            if (leeway & QV_LEEWAY_RELEASE ? strcmp(name, "vnnlib") != 0
+                                           : of_rows && leeway & QV_LEEWAY_ROWS)
                 continue;
             if (json_is_null(digest))
                 return qv_fail(error, "a --%s that came from a pipe, and cannot be compared", name);
@@ -185,15 +191,18 @@ bool qv_identity_check(const json_t *run, const json_t *wanted, unsigned leeway,
 {
     json_t *found = json_object_get(run, "digests");
     json_t *digests = json_object_get(wanted, "digests");
-    /* The digests of different rows differ, so there the paths are all that can be compared. */
+    /* The digests of different rows differ, so there the samples are known by their paths. */
     bool digested = found && digests && (leeway & QV_LEEWAY_RELEASE || !(leeway & QV_LEEWAY_ROWS));
     return check_same(run, wanted, "command", "command", error) &&
            (leeway & QV_LEEWAY_RELEASE ||
             (check_same(run, wanted, "model_sha256", "model", error) &&
              check_same(run, wanted, "external_sha256", "file of weights", error) &&
+             check_same(run, wanted, "other_sha256", "second model", error) &&
+             check_same(run, wanted, "other_external_sha256",
+                        "file of weights for the second model", error) &&
              check_same(run, wanted, "runtime", "runtime", error))) &&
            (leeway & QV_LEEWAY_SEARCH ||
             check_same(run, wanted, "version", "version of qverify", error)) &&
            check_options(run, wanted, leeway, digested, error) &&
-           (!digested || check_digests(found, digests, leeway, error));
+           (!found || !digests || check_digests(found, digests, leeway, error));
 }

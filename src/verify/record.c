@@ -171,8 +171,10 @@ json_t *qv_record_run(const struct qv_plan *plan, const char *command,
     if (*model->external_sha256)
         record = with(record, "external_sha256", json_string(model->external_sha256));
     if (plan->rivalry) {
-        record = with(record, "other_sha256",
-                      json_string(qv_plan_model(plan->rivalry->others[0])->sha256));
+        const struct qv_model *other = qv_plan_model(plan->rivalry->others[0]);
+        record = with(record, "other_sha256", json_string(other->sha256));
+        if (*other->external_sha256)
+            record = with(record, "other_external_sha256", json_string(other->external_sha256));
         record = with(record, "other_runtime", json_string(qv_rivalry_runtime(plan->rivalry)));
     }
     record = with(record, "options", options_of(plan));

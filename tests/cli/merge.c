@@ -59,6 +59,20 @@ Test(merge, a_shard_is_well_formed_and_not_empty)
     assert_refused("only 4 queries", DUELS, "--eps", "1", "--shard", "1/5");
 }
 
+Test(merge, selections_must_share_their_calibration)
+{
+#define CALIBRATED \
+    "float.qnn", "--inputs", "two.npy", "--eps", "0.1", "--bits", "4", "--calibrate", "seen.npy"
+    write_rows("two.npy", QV_FLOAT32, 2, (double[]){0.75, 0.25, 0.25, 0.75});
+    write_rows("seen.npy", QV_FLOAT32, 1, (double[]){0, 1});
+    run_program(CALIBRATED, "--select", "0", "--json", "a.jsonl");
+    run_program(CALIBRATED, "--select", "1", "--json", "b.jsonl");
+    cr_expect_str_eq(verdicts_of(run_program("merge", "a.jsonl", "b.jsonl")), "vv");
+    write_rows("seen.npy", QV_FLOAT32, 1, (double[]){0, 2});
+    run_program(CALIBRATED, "--select", "1", "--json", "b.jsonl");
+    assert_refused("another --calibrate", "merge", "a.jsonl", "b.jsonl");
+}
+
 Test(merge, joins_selections_of_format_1)
 {
     struct outcome merged =

@@ -141,6 +141,30 @@ Test(resume, refuses_other_weights_beside_the_same_model)
     assert_refused("another file of weights", EXTERNAL, "--resume");
 }
 
+Test(resume, refuses_other_weights_beside_the_second_model)
+{
+    assert_shell("cp '" SOURCE_DIR "'/tests/data/onnx/{external.*,float_cnn.x.npy} .\n"
+                 "mkdir other; cp external.* other");
+    cr_assert_eq(run_program("compare", EXTERNAL, "--other", "other/external.onnx").status, 0);
+    assert_shell("printf abcd | dd of=other/external.data bs=1 seek=100 conv=notrunc");
+    assert_refused("another file of weights for the second model", "compare", EXTERNAL, "--other",
+                   "other/external.onnx", "--resume");
+}
+
+Test(resume, refuses_samples_whose_shape_makes_other_pixels)
+{
+#define FLAT                                                                                \
+    "flat.qnn", "--inputs", "z.npy", "--pixels", "1", "--eps", "1", "--assert", "y[0] < 2", \
+        "--json", "r.jsonl"
+    scratch_text("flat.qnn", "qnn 1\ninput x int8 shape 8\nsum y integer 1 sparse x\n0:1 1:1\n"
+                             "output y int16\nend\n");
+    scratch_npy("z.npy", QV_INT8, (struct qv_shape){2, {1, 8}}, (double[8]){0});
+    cr_assert_eq(run_program(FLAT).status, 0);
+    scratch_npy("z.npy", QV_INT8, (struct qv_shape){4, {1, 2, 2, 2}}, (double[8]){0});
+    assert_refused("other samples", FLAT, "--resume");
+    cr_expect_eq(run_program(FLAT).status, 1);
+}
+
 Test(resume, takes_the_same_files_under_other_names)
 {
     run_program("radius", DUELS, "--json", "r.jsonl");
