@@ -196,7 +196,7 @@ bool bench_ask(struct bench *bench, const char *engines, double seconds, enum qv
 /* The engine `refine` gives `branch` a head start, which leaves little of a small query to it. */
 static bool trap_refine(struct bench *bench, struct qv_query *query, struct qv_error *fault)
 {
-    qv_refine_pass(query, qv_random_below(&query->random, 2) ? 0 : 200);
+    qv_refine_pass(query, qv_random_below(&query->random, 4) ? 200 : 0);
     return plants_check(&bench->plants, query, fault) || qv_fail_in(fault, "refine");
 }
 

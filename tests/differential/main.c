@@ -98,7 +98,13 @@ static bool acceptable(const struct bench *bench, const struct request *request,
     return !rejection || qv_fail(fault, "rejected: %s", rejection);
 }
 
-/* No engine gets more time than goes into making the trials, so slow ones sit most of them out. */
+/* Nothing gets more than a share of the time that goes into making the trials, so what is slow sits
+ * most of them out. */
+static bool has_time(const struct campaign *campaign, double spent)
+{
+    return spent <= 0.7 * campaign->preparation_seconds;
+}
+
 static bool run_trial(struct campaign *campaign, const struct request *request,
                       const struct trial *trial, double *clock)
 {
@@ -112,11 +118,11 @@ static bool run_trial(struct campaign *campaign, const struct request *request,
     campaign->trials++;
     campaign->holding += !truth->broken;
     bool right = true;
-    if (campaign->trap_seconds <= campaign->preparation_seconds) {
+    if (has_time(campaign, campaign->trap_seconds)) {
         right = bench_trap(bench, request->timeout, &campaign->trapped, &campaign->fault);
         book(campaign, &campaign->trap_seconds, clock);
     }
-    if (right && campaign->forgery_seconds <= campaign->preparation_seconds) {
+    if (right && has_time(campaign, campaign->forgery_seconds)) {
         right = bench_forge(bench, request->timeout, &campaign->forged, &campaign->fault);
         book(campaign, &campaign->forgery_seconds, clock);
     }
@@ -124,7 +130,7 @@ static bool run_trial(struct campaign *campaign, const struct request *request,
     for (size_t c = 0; right && c < contestant_count(); c++) {
         struct score *score = &campaign->scores[c];
         if (!entered(request, c) ||
-            (!request->engines && score->seconds > campaign->preparation_seconds))
+            (!request->engines && !has_time(campaign, score->seconds)))
             continue;
         contestant_engines(c, campaign->seed, campaign->engines);
         right = bench_ask(bench, campaign->engines, request->timeout, &outcome, &campaign->fault);
