@@ -196,18 +196,26 @@ static bool check_options(const struct qv_plan *plan, struct qv_error *error)
                           "--trust checked");
 }
 
-/* Where only a quantiser reads the input, its span stands for all that lies beyond. */
-static void set_box(struct qv_audit *audit)
+/* Where only a quantiser reads the input, its span stands for all that lies beyond. Nothing else
+ * may clip the range in force, since that is the one that is reported. */
+static bool set_box(struct qv_audit *audit, struct qv_error *error)
 {
     const struct qv_graph *graph = qv_plan_graph(audit->plan);
     const struct qv_units *units = &audit->plan->units;
     struct qv_range span = qv_pattern_span(graph, units);
+    struct qv_range defined = graph->nodes[0].range;
     for (size_t i = 0; i < units->size; i++) {
-        struct qv_range range = qv_range_meet((struct qv_range){units->lower[i], units->upper[i]},
-                                              graph->nodes[0].range);
-        audit->ranges.lower[0][i] = qv_clamp(span.lower, range.lower, range.upper);
-        audit->ranges.upper[0][i] = qv_clamp(span.upper, range.lower, range.upper);
+        struct qv_range box = {qv_clamp(span.lower, units->lower[i], units->upper[i]),
+                               qv_clamp(span.upper, units->lower[i], units->upper[i])};
+        if (!qv_range_inside(box, defined))
+            return qv_fail(
+                error,
+                "the model is only understood on inputs in %g:%g. Give a --range within that",
+                defined.lower, defined.upper);
+        audit->ranges.lower[0][i] = box.lower;
+        audit->ranges.upper[0][i] = box.upper;
     }
+    return true;
 }
 
 bool qv_audit_init(struct qv_audit *audit, const struct qv_plan *plan, struct qv_error *error)
@@ -219,7 +227,8 @@ bool qv_audit_init(struct qv_audit *audit, const struct qv_plan *plan, struct qv
     audit->layers = QV_NEW(&audit->arena, struct qv_audit_layer, graph->count);
     if (!audit->layers || !qv_ranges_init(&audit->ranges, graph, &audit->arena))
         return qv_fail_memory(error);
-    set_box(audit);
+    if (!set_box(audit, error))
+        return false;
     for (qv_id id = 1; id < graph->count; id++)
         qv_ranges_step(&audit->ranges, graph, id);
     size_t layers = 0;

@@ -213,3 +213,13 @@ Test(audit, bit_flips_agree_with_a_patched_file)
         changed += check_flips(paths[k], k);
     cr_expect(changed >= 30, "%zu", changed);
 }
+
+Test(audit, covers_all_of_the_range_that_it_reports)
+{
+    /* The whole number 10^19 overflows this sum. */
+    scratch_text("large.qnn", "qnn 1\ninput x float32 shape 1\nsum y real 1 dense x\n1e20\n"
+                              "output y float32\nend\n");
+    assert_refused("Give a --range", "audit", "large.qnn", "--integer-inputs");
+    cr_expect_eq(run_program("audit", "large.qnn", "--integer-inputs", "--range", "0:255").status,
+                 0);
+}
