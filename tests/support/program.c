@@ -89,7 +89,12 @@ const double *scratch_values(const char *path, struct qv_array *form)
 
 pid_t program_start(const char *const *arguments)
 {
-    const char *words[MOST_ARGUMENTS] = {PROGRAM};
+    return program_start_as(PROGRAM, arguments);
+}
+
+pid_t program_start_as(const char *path, const char *const *arguments)
+{
+    const char *words[MOST_ARGUMENTS] = {path};
     for (size_t k = 0; arguments[k]; k++) {
         cr_assert_lt(k + 2, MOST_ARGUMENTS);
         words[k + 1] = arguments[k];
@@ -106,10 +111,10 @@ pid_t program_start(const char *const *arguments)
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
     pid_t pid;
-    int failure = posix_spawn(&pid, PROGRAM, &actions, &attributes, (char **)words, environ);
+    int failure = posix_spawn(&pid, path, &actions, &attributes, (char **)words, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    cr_assert_eq(failure, 0, "cannot start %s: %s", PROGRAM, strerror(failure));
+    cr_assert_eq(failure, 0, "cannot start %s: %s", path, strerror(failure));
     return pid;
 }
 

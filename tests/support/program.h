@@ -34,8 +34,12 @@ struct outcome {
 #define run_program(...) program_wait(program_start((const char *[]){__VA_ARGS__, NULL}))
 #define run_json(...) run_program(__VA_ARGS__, "--json", "-")
 
+#define run_checker(...) \
+    program_wait(program_start_as(BUILD_DIR "/qverify-check", (const char *[]){__VA_ARGS__, NULL}))
+
 /* Its output goes to the files "stdout" and "stderr", which may be links made beforehand. */
 pid_t program_start(const char *const *arguments);
+pid_t program_start_as(const char *path, const char *const *arguments);
 struct outcome program_wait(pid_t pid);
 
 /* Asserts exit status 3 and a message that holds `words`. */
