@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from common import BUILD, Record, corpus, existing, hardware, measure, run_json, table
 
 ALLOWANCE = 0.05  # seconds that any check may take
@@ -98,6 +99,9 @@ def verified(batch: Batch, rows: str, *options: object) -> dict[int, Record]:
 
 def add_batch(batch: Batch, rows: int, limit: float, totals: Totals) -> None:
     checker = existing(BUILD / "qverify-check", "build the project, or set QVERIFY_BUILD")
+    if batch.sampled:
+        samples = str(batch.options[batch.options.index("--inputs") + 1])
+        rows = min(rows, len(np.load(samples, mmap_mode="r")))
     plain = verified(batch, f"0:{rows}", "--timeout", limit)
     if not plain:
         return

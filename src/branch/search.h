@@ -123,6 +123,8 @@ struct qv_search {
     bool recording, bound_recorded;
     uint32_t *neuron_numbers;
     struct qv_proof_factor *factors;
+    struct qv_proof_pass *passes;
+    size_t passing_stages; /* whose slopes have been written since the bound */
 
     struct qv_relax_scratch relax;
     struct qv_tighten_scratch tighten;

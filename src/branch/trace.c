@@ -97,6 +97,7 @@ void qv_trace_bound(struct qv_search *search)
     if (!search->recording || search->bound_recorded)
         return;
     search->bound_recorded = true;
+    search->passing_stages = 1;
     const struct qv_slice *slice = search->slice;
     const struct qv_target *target = search->state->target;
     struct qv_proof_factor *facts = search->factors;
@@ -126,9 +127,26 @@ void qv_trace_interval(struct qv_search *search, size_t v, struct qv_range befor
         bound_by_intervals(search, qv_trace_sum(search->slice, v), QV_BOUND_MOST);
 }
 
+/* A deep sum is tightened through the neurons of all earlier stages. */
+static void trace_passes(struct qv_search *search, size_t sum)
+{
+    const size_t *start = search->slice->stage_start;
+    size_t count = 0;
+    for (size_t *stage = &search->passing_stages; start[*stage + 1] <= sum; ++*stage)
+        for (size_t v = start[*stage]; v < start[*stage + 1]; v++) {
+            const struct qv_priced *neuron = &search->tighten.neurons[v];
+            search->passes[count] = (struct qv_proof_pass){
+                search->neuron_numbers[v], neuron->middle[0], neuron->middle[1], neuron->slope};
+            count += search->slice->variables[v].table &&
+                     (neuron->middle[0] != 0 || neuron->middle[1] != 0 || neuron->slope != 0);
+        }
+    qv_proof_passes(search->state->block, search->passes, count);
+}
+
 void qv_trace_price(struct qv_search *search, size_t v, bool lower, float price)
 {
     qv_trace_bound(search);
+    trace_passes(search, v);
     qv_proof_tighten(search->state->block, search->neuron_numbers[v], lower, price);
 }
 
@@ -176,6 +194,7 @@ bool qv_trace_prepare(struct qv_search *search)
         return true;
     search->factors =
         QV_NEW(&search->arena, struct qv_proof_factor, slice->count + 2 * slice->most_rows);
+    search->passes = QV_NEW(&search->arena, struct qv_proof_pass, slice->count);
     search->neuron_numbers = QV_NEW(&search->arena, uint32_t, slice->count);
     for (size_t v = 0; search->neuron_numbers && v < slice->count; v++)
         search->neuron_numbers[v] =

@@ -220,24 +220,41 @@ bool qv_step_narrow(struct qv_checker *checker)
     return true;
 }
 
-bool qv_step_slopes(struct qv_checker *checker)
+/* Reads a list of neurons: with the two slopes of their lines, or with the three that they pass on
+ * at in a tightening. */
+static bool read_slopes(struct qv_checker *checker, bool passes)
 {
     struct qv_cursor *cursor = &checker->cursor;
     uint32_t last = 0;
-    checker->slopes_given++;
     for (size_t count = qv_cursor_count(cursor); count > 0; count--) {
         uint32_t v = qv_cursor_next(cursor, &last, checker->count);
-        float below = qv_cursor_float(cursor, 4);
-        float above = qv_cursor_float(cursor, 4);
+        float slopes[3];
+        for (int k = 0; k < 2 + passes; k++)
+            slopes[k] = qv_cursor_float(cursor, 4);
         if (!qv_check_active(checker) || !qv_check_reach(checker, v))
             continue;
         const struct qv_check_variable *neuron = &checker->variables[v];
         if (neuron->now.role != QV_ROLE_NEURON)
             return qv_reject(checker, "variable %u is no neuron", v);
+        struct qv_neuron_notes *notes = neuron->notes;
         double factor = qv_two_to(neuron->scale - checker->variables[neuron->source].scale);
-        neuron->notes->slopes_given = checker->slopes_given;
-        neuron->notes->slope[0] = below * factor;
-        neuron->notes->slope[1] = above * factor;
+        for (int k = 0; k < 2 + passes; k++)
+            (passes ? notes->pass : notes->slope)[k] = slopes[k] * factor;
+        if (passes)
+            notes->passes = checker->held.stamp;
+        else
+            notes->slopes_given = checker->slopes_given;
     }
     return true;
+}
+
+bool qv_step_slopes(struct qv_checker *checker)
+{
+    checker->slopes_given++;
+    return read_slopes(checker, false);
+}
+
+bool qv_step_passes(struct qv_checker *checker)
+{
+    return read_slopes(checker, true);
 }

@@ -77,6 +77,8 @@ struct qv_neuron_notes {
     uint64_t held; /* equals the held bound's if that has the term g * Y - q * X >= least */
     int64_t g, q;
     qv_wide least;
+    uint64_t passes; /* equals the held bound's stamp while `pass` is in force */
+    double pass[3];
 };
 
 struct qv_check_node {
@@ -299,6 +301,7 @@ bool qv_check_bound(struct qv_checker *checker, unsigned flags, uint32_t target)
 void qv_check_narrow_by_lines(struct qv_checker *checker, uint32_t v, uint32_t stop);
 bool qv_step_bound(struct qv_checker *checker);
 bool qv_step_narrow(struct qv_checker *checker);
+bool qv_step_passes(struct qv_checker *checker);
 bool qv_step_slopes(struct qv_checker *checker);
 
 /* tighten.c */

@@ -35,26 +35,14 @@ int64_t qv_guess_by_line(struct qv_checker *checker, uint32_t v, int64_t g)
                                        : qv_neuron_boundary(checker, v, g < 0)->slope));
 }
 
-/* A coefficient that works against the held one undoes that first, at the held slope. */
 int64_t qv_guess_on_top(struct qv_checker *checker, uint32_t v, int64_t g)
 {
     const struct qv_neuron_notes *notes = checker->variables[v].notes;
+    if (notes->passes != checker->held.stamp)
+        return 0;
     double held = notes->held == checker->held.stamp ? (double)notes->g : 0;
     double undone = qv_clamp((double)g, qv_min(-held, 0), qv_max(-held, 0));
-    double q = 0;
-    if (undone != (double)g)
-        q = ((double)g - undone) * qv_neuron_boundary(checker, v, g < 0)->slope;
-    const struct qv_boundary *boundary =
-        undone != 0 ? qv_neuron_boundary(checker, v, held < 0) : NULL;
-    if (!boundary || boundary->count < 2)
-        return whole_near(q);
-    size_t first = 0;
-    size_t last = boundary->count - 2;
-    first += first < last && boundary->vertex[1].x <= boundary->vertex[0].x;
-    last -= first < last && boundary->vertex[last + 1].x <= boundary->vertex[last].x;
-    double ends[2] = {edge_slope(boundary, first), edge_slope(boundary, last)};
-    return whole_near(q + undone * qv_clamp((double)notes->q / held, qv_min(ends[0], ends[1]),
-                                            qv_max(ends[0], ends[1])));
+    return whole_near(((double)g - undone) * notes->pass[g < 0] + undone * notes->pass[2]);
 }
 
 /* Below, the member with the highest middle. Above, the chords of relu(member - t). No q moves by

@@ -121,7 +121,7 @@ QV_INLINE void substitute_neuron(struct qv_checker *checker, uint32_t v, int64_t
     bool fixed = stops_here(checker, v);
     qv_wide q = ledger->passed[v];
     ledger->passed[v] = 0;
-    if (!fixed && mode & QV_LEDGER_ON_TOP)
+    if (mode & QV_LEDGER_ON_TOP)
         q += qv_guess_on_top(checker, v, g);
     else if (!fixed && mode & QV_LEDGER_LINES)
         q += qv_guess_by_line(checker, v, g);

@@ -27,6 +27,7 @@ static bool (*const steps[QV_PROOF_STEP_COUNT])(struct qv_checker *) = {
     [QV_PROOF_CLIP] = qv_step_clip,        [QV_PROOF_MEET] = qv_step_meet,
     [QV_PROOF_CHAIN] = qv_step_chain,      [QV_PROOF_POINTS] = qv_step_points,
     [QV_PROOF_CLAUSES] = qv_step_clauses,  [QV_PROOF_ENCLOSE] = qv_step_enclose,
+    [QV_PROOF_PASSES] = qv_step_passes,
 };
 
 static bool open_block(struct qv_checker *checker, struct block *block)

@@ -32,6 +32,7 @@ enum qv_proof_step {
     QV_PROOF_POINTS = 13,
     QV_PROOF_CLAUSES = 14,
     QV_PROOF_ENCLOSE = 15,
+    QV_PROOF_PASSES = 20,
     QV_PROOF_STEP_COUNT
 };
 

@@ -135,6 +135,17 @@ void qv_proof_bound(struct qv_proof_block *block, const struct qv_proof_bound *b
 #define QV_PRICE_BITS 0xffff0000U
 void qv_proof_tighten(struct qv_proof_block *block, uint32_t neuron, bool lower, float price);
 
+/* What a neuron passes on of a coefficient that a tightening gives it: at the slope `undoing` the
+ * part that cancels its coefficient in the bound, and the rest at the slope `below` or `above`. */
+struct qv_proof_pass {
+    uint32_t variable;
+    float below, above, undoing;
+};
+
+/* These last as long as the bound does. Other neurons pass nothing on. */
+void qv_proof_passes(struct qv_proof_block *block, const struct qv_proof_pass *passes,
+                     size_t count);
+
 /* After such a bound: narrows each input to what it alone can spend of the gap. */
 void qv_proof_clip(struct qv_proof_block *block);
 

@@ -148,6 +148,23 @@ void qv_proof_tighten(struct qv_proof_block *block, uint32_t neuron, bool lower,
     qv_buffer_bytes(&block->steps, (const char *)&price + 2, 2);
 }
 
+void qv_proof_passes(struct qv_proof_block *block, const struct qv_proof_pass *passes, size_t count)
+{
+    if (!count || !qv_proof_reserve(block, 2 * QV_LONGEST_WHOLE * (count + 1)))
+        return;
+    struct qv_buffer steps = block->steps;
+    qv_buffer_whole(&steps, QV_PROOF_PASSES);
+    qv_buffer_whole(&steps, count);
+    uint32_t last = 0;
+    for (const struct qv_proof_pass *pass = passes; pass < passes + count; pass++) {
+        const float slopes[] = {finite_hint(pass->below), finite_hint(pass->above),
+                                finite_hint(pass->undoing)};
+        qv_buffer_whole(&steps, stride_to(&last, pass->variable));
+        qv_buffer_bytes(&steps, slopes, sizeof slopes);
+    }
+    block->steps = steps;
+}
+
 void qv_proof_clip(struct qv_proof_block *block)
 {
     qv_proof_put_whole(block, QV_PROOF_CLIP);

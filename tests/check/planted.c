@@ -117,6 +117,10 @@ static void take_steps(struct prover *prover)
         bound(prover);
         for (int k = 0; k < 4; k++) {
             struct qv_entry neuron = pick(prover, QV_MAP);
+            struct qv_proof_pass pass = {number_of(prover, neuron), any_float(prover),
+                                         any_float(prover), any_float(prover)};
+            qv_proof_passes(prover->block, &pass, neuron.node > 0);
+            neuron = pick(prover, QV_MAP);
             if (neuron.node)
                 qv_proof_tighten(prover->block, number_of(prover, neuron), below(prover, 2),
                                  ldexpf(1, (int)below(prover, 16) - 2));
