@@ -6,7 +6,7 @@
  * network coefficients shrink on their way back, as the grids were chosen for the whole region, so
  * a bound by lines takes all the bits that there are. Other bounds leave room for steps on top of
  * them. */
-enum { SEED_BITS = 56, ROOM_ON_TOP = 8, MOST_HEADROOM = 44, HEADROOM_STEP = 4, MOST_UNIT = 400 };
+enum { SEED_BITS = 56, ROOM_ON_TOP = 6, MOST_HEADROOM = 44, HEADROOM_STEP = 4, MOST_UNIT = 400 };
 enum { MOST_KEPT_HEADROOM = 16 };
 
 void qv_check_read_factors(struct qv_checker *checker, struct qv_check_factors *factors,
@@ -68,12 +68,10 @@ static void put_multiplier(struct qv_checker *checker, struct qv_check_factor fa
     if (!owner_of(checker, factor.of, &owner, &scale))
         return;
     qv_wide q = qv_times_floor(factor.value, 1, ledger->unit - scale);
-    if (!qv_ledger_charge(ledger, qv_wide_abs(q)))
+    if (!qv_ledger_move(ledger, &ledger->passed[factor.of], q))
         return;
     if (checker->nodes[checker->variables[owner].node].loop)
         qv_check_put_equation(checker, owner, q);
-    else
-        ledger->passed[factor.of] += (int64_t)q;
     qv_ledger_mark(ledger, owner, 1);
 }
 

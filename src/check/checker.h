@@ -58,7 +58,8 @@ struct qv_check_variable {
     /* A sum: |X * 2^shift - weights * X of its runs - bias| <= band. */
     int shift;
     uint32_t run_count;
-    int64_t widest; /* at least the weights on any one variable, in magnitude */
+    int64_t widest;  /* at least the weights on any one variable, in magnitude */
+    int64_t readers; /* if not 0, at least the rows of its node that read any one variable */
     const struct qv_weight_run *runs;
     qv_wide bias;
 
@@ -110,7 +111,7 @@ struct qv_check_goal {
 struct qv_ledger {
     int unit;
     qv_wide total;
-    qv_wide load; /* bounds every coefficient */
+    qv_wide load; /* bounds what rows have added to any one coefficient */
     bool spoilt;  /* something would have overflowed */
     int64_t *coefficient;
     int64_t *passed; /* what a neuron or a maximum is to pass on, as the certificate says */
@@ -122,7 +123,7 @@ struct qv_ledger {
 struct qv_held_bound {
     uint64_t stamp; /* 0 if there is none */
     int unit;
-    qv_wide total, load;
+    qv_wide total;
     int64_t *input;       /* coefficients */
     qv_wide *input_least; /* of the terms of each 64 inputs */
 };
@@ -278,6 +279,8 @@ enum qv_ledger_mode {
 void qv_ledger_start(struct qv_checker *checker, int unit);
 /* Makes room for coefficients to move by `amount`. False, and spoils the ledger, without it. */
 bool qv_ledger_charge(struct qv_ledger *ledger, qv_wide amount);
+/* Moves one coefficient, or else spoils the ledger. */
+bool qv_ledger_move(struct qv_ledger *ledger, int64_t *coefficient, qv_wide amount);
 void qv_ledger_add(struct qv_ledger *ledger, qv_wide amount);
 void qv_ledger_mark(struct qv_ledger *ledger, uint32_t first, uint32_t length);
 void qv_ledger_put(struct qv_ledger *ledger, uint32_t v, qv_wide coefficient);

@@ -5,7 +5,7 @@
 
 static int64_t whole_near(double value)
 {
-    return (int64_t)qv_clamp(value, -0x1p62, 0x1p62);
+    return (int64_t)qv_clamp(value, -0x1p61, 0x1p61);
 }
 
 /* Segments that meet at a threshold leave edges that are all but upright. */

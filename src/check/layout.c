@@ -113,12 +113,24 @@ static size_t repeats_in(const struct qv_term *term, size_t size)
     return 1;
 }
 
+/* A variable of a convolution's source meets each tap of each filter in its group once. */
+static int64_t count_readers(const struct qv_node *node)
+{
+    size_t readers = 0;
+    for (const struct qv_term *term = node->affine.terms;
+         term < node->affine.terms + node->affine.term_count; term++)
+        readers += term->row_start ? node->size
+                                   : qv_window_taps(&term->window) * (term->filters / term->groups);
+    return readers < node->size ? (int64_t)readers : 0;
+}
+
 static bool lay_rows(struct qv_checker *checker, qv_id id, int precision)
 {
     const struct qv_node *node = &checker->graph->nodes[id];
     const struct qv_affine *affine = &node->affine;
     const int32_t *weights[QV_MOST_TERMS];
     int64_t widest = 0;
+    int64_t readers = count_readers(node);
     size_t most_runs = 0;
     for (size_t t = 0; t < affine->term_count; t++) {
         const struct qv_term *term = &affine->terms[t];
@@ -140,6 +152,7 @@ static bool lay_rows(struct qv_checker *checker, qv_id id, int precision)
         sum->runs = runs;
         sum->run_count = (uint32_t)count;
         sum->widest = widest;
+        sum->readers = readers;
         sum->bias = qv_times_floor(affine->constant[i], 1, precision);
         runs += count;
     }

@@ -6,7 +6,9 @@
 #include "base/vector.h"
 #include "check/checker.h"
 
-#define MOST_LOAD ((qv_wide)1 << 62)
+/* A coefficient is held below this whenever one amount is put on it, and all rows together move it
+ * by less again. So it stays below 2^61, and two of them can be added. */
+#define MOST_LOAD ((qv_wide)1 << 60)
 
 void qv_ledger_start(struct qv_checker *checker, int unit)
 {
@@ -42,11 +44,18 @@ void qv_ledger_mark(struct qv_ledger *ledger, uint32_t first, uint32_t length)
     ledger->top = last / 64 > ledger->top ? last / 64 : ledger->top;
 }
 
+bool qv_ledger_move(struct qv_ledger *ledger, int64_t *coefficient, qv_wide amount)
+{
+    ledger->spoilt |=
+        qv_wide_abs(amount) >= MOST_LOAD || qv_wide_abs(*coefficient + amount) >= MOST_LOAD;
+    *coefficient += ledger->spoilt ? 0 : (int64_t)amount;
+    return !ledger->spoilt;
+}
+
 void qv_ledger_put(struct qv_ledger *ledger, uint32_t v, qv_wide coefficient)
 {
-    if (coefficient == 0 || !qv_ledger_charge(ledger, qv_wide_abs(coefficient)))
+    if (coefficient == 0 || !qv_ledger_move(ledger, &ledger->coefficient[v], coefficient))
         return;
-    ledger->coefficient[v] += (int64_t)coefficient;
     ledger->live[v / 64] |= 1ULL << v % 64;
     ledger->top = v / 64 > ledger->top ? v / 64 : ledger->top;
 }
@@ -82,25 +91,101 @@ qv_wide qv_ledger_least(const struct qv_checker *checker, uint32_t first, size_t
     return least;
 }
 
-QV_INLINE void substitute_sum(struct qv_checker *checker, uint32_t v, int64_t g)
+/* Rows on the same variables, which wait to be added to those variables' coefficients together. */
+enum { MOST_WAITING = 6 };
+struct waiting {
+    size_t count;
+    uint32_t end; /* they read no variable from this one on */
+    const struct qv_check_variable *sum[MOST_WAITING];
+    int64_t multiplier[MOST_WAITING];
+
+    /* The rows of this node so far. */
+    qv_id node;
+    int64_t largest; /* multiplier */
+    qv_wide all, charged;
+};
+
+QV_INLINE size_t add_columns(const struct waiting *waiting, const int32_t *const *weight,
+                             int64_t *restrict target, size_t done, size_t length, size_t width)
+{
+    for (; done + width <= length; done += width) {
+        int64_t total[32];
+        for (size_t k = 0; k < width; k++)
+            total[k] = target[done + k];
+        for (size_t row = 0; row < waiting->count; row++)
+#pragma omp simd
+            for (size_t k = 0; k < width; k++)
+                total[k] += waiting->multiplier[row] * weight[row][done + k];
+        for (size_t k = 0; k < width; k++)
+            target[done + k] = total[k];
+    }
+    return done;
+}
+
+QV_VECTORISED static void add_rows(int64_t *coefficient, struct waiting *waiting)
+{
+    const int32_t *weight[MOST_WAITING];
+    for (size_t r = 0; waiting->count && r < waiting->sum[0]->run_count; r++) {
+        struct qv_weight_run run = waiting->sum[0]->runs[r];
+        for (size_t row = 0; row < waiting->count; row++)
+            weight[row] = waiting->sum[row]->runs[r].weight;
+        size_t done = add_columns(waiting, weight, coefficient + run.first, 0, run.length, 32);
+        done = add_columns(waiting, weight, coefficient + run.first, done, run.length, 16);
+        add_columns(waiting, weight, coefficient + run.first, done, run.length, 1);
+    }
+    waiting->count = waiting->end = 0;
+}
+
+QV_INLINE bool reads_alike(const struct qv_check_variable *a, const struct qv_check_variable *b)
+{
+    bool alike = a->run_count == b->run_count;
+    for (size_t r = 0; alike && r < a->run_count; r++)
+        alike = a->runs[r].first == b->runs[r].first && a->runs[r].length == b->runs[r].length;
+    return alike;
+}
+
+/* Few rows of a convolution read the same variable, so not all of them need to be charged for. */
+QV_INLINE bool charge_row(struct qv_ledger *ledger, struct waiting *waiting,
+                          const struct qv_check_variable *sum, int64_t size)
+{
+    if (!sum->readers)
+        return qv_ledger_charge(ledger, (qv_wide)size * sum->widest);
+    if (sum->node != waiting->node) {
+        waiting->node = sum->node;
+        waiting->all = waiting->charged = waiting->largest = 0;
+    }
+    waiting->all += size;
+    waiting->largest = size > waiting->largest ? size : waiting->largest;
+    qv_wide due =
+        qv_wide_min(waiting->all, (qv_wide)waiting->largest * sum->readers) - waiting->charged;
+    waiting->charged += due;
+    return qv_ledger_charge(ledger, qv_wide_min(due, MOST_LOAD) * sum->widest);
+}
+
+QV_INLINE void substitute_sum(struct qv_checker *checker, uint32_t v, int64_t g,
+                              struct waiting *waiting)
 {
     struct qv_ledger *ledger = &checker->ledger;
     const struct qv_check_variable *sum = &checker->variables[v];
     int64_t step = (int64_t)1 << sum->shift;
     int64_t multiplier = (g + step / 2) >> sum->shift;
     int64_t size = multiplier < 0 ? -multiplier : multiplier;
-    if (!qv_ledger_charge(ledger, (qv_wide)size * sum->widest))
+    if (!charge_row(ledger, waiting, sum, size))
         return;
     qv_ledger_add(ledger, qv_check_least(checker, v, g - multiplier * step) +
                               multiplier * sum->bias - size * sum->now.band);
-    for (const struct qv_weight_run *run = sum->runs; size && run < sum->runs + sum->run_count;
-         run++) {
-        int64_t *restrict target = ledger->coefficient + run->first;
-        const int32_t *restrict weight = run->weight;
-        for (size_t k = 0, length = run->length; k < length; k++)
-            target[k] += multiplier * weight[k];
+    if (!size)
+        return;
+    if (waiting->count == MOST_WAITING || (waiting->count && !reads_alike(sum, waiting->sum[0])))
+        add_rows(ledger->coefficient, waiting);
+    for (const struct qv_weight_run *run = sum->runs;
+         !waiting->count && run < sum->runs + sum->run_count; run++) {
         qv_ledger_mark(ledger, run->first, run->length);
+        waiting->end =
+            run->first + run->length > waiting->end ? run->first + run->length : waiting->end;
     }
+    waiting->sum[waiting->count] = sum;
+    waiting->multiplier[waiting->count++] = multiplier;
 }
 
 /* A fixed variable need pass nothing on. A neuron whose slopes were given does all the same: the
@@ -173,11 +258,14 @@ QV_INLINE void substitute_inputs(struct qv_checker *checker, size_t first, size_
 QV_VECTORISED static void substitute_all(struct qv_checker *checker, unsigned mode, uint32_t stop)
 {
     struct qv_ledger *ledger = &checker->ledger;
+    struct waiting waiting = {0};
     for (size_t word = ledger->top + 1; word-- > checker->inputs / 64;)
         while (ledger->live[word]) {
             uint32_t v = 64 * (uint32_t)word + 63 - (uint32_t)__builtin_clzll(ledger->live[word]);
             if (v < checker->inputs)
                 break;
+            if (v < waiting.end)
+                add_rows(ledger->coefficient, &waiting);
             int64_t g = ledger->coefficient[v];
             enum qv_role role = checker->variables[v].now.role;
             ledger->live[word] ^= 1ULL << v % 64;
@@ -186,12 +274,13 @@ QV_VECTORISED static void substitute_all(struct qv_checker *checker, unsigned mo
                 (mode & QV_LEDGER_ONLY_LINES && stops_here(checker, v)))
                 qv_ledger_add(ledger, qv_check_least(checker, v, g));
             else if (role == QV_ROLE_SUM)
-                substitute_sum(checker, v, g);
+                substitute_sum(checker, v, g, &waiting);
             else if (role == QV_ROLE_NEURON)
                 substitute_neuron(checker, v, g, mode);
             else
                 qv_peak_substitute(checker, v, g, mode & (QV_LEDGER_LINES | QV_LEDGER_ON_TOP));
         }
+    add_rows(ledger->coefficient, &waiting);
     size_t words = (checker->inputs + 63) / 64;
     for (size_t first = 0, end = 1; first < words; first = end++) {
         if (!ledger->live[first] && !(mode & QV_LEDGER_HOLD))
@@ -215,7 +304,6 @@ bool qv_ledger_finish(struct qv_checker *checker, unsigned mode, uint32_t stop)
         held->stamp = ledger->spoilt ? 0 : held->stamp;
         held->unit = ledger->unit;
         held->total = ledger->total;
-        held->load = ledger->load;
     }
     return !ledger->spoilt && !checker->error->fault;
 }

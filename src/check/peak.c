@@ -65,7 +65,7 @@ void qv_peak_substitute(struct qv_checker *checker, uint32_t v, int64_t g, bool 
     struct qv_ledger *ledger = &checker->ledger;
     int64_t *q = ledger->passed + first_helper(checker, v);
     size_t count = qv_peak_members(checker, v);
-    if (lines && !qv_check_fixed(checker, v) && qv_ledger_charge(ledger, qv_wide_abs(g)))
+    if (lines && !qv_check_fixed(checker, v))
         qv_guess_for_peak(checker, count, g, q);
     bool any = false;
     for (size_t k = 0; k < count; k++) {

@@ -116,10 +116,27 @@ static struct qv_range results_for(struct qv_rationals *pool, const struct qv_he
                                          : (struct qv_range){-edge, INFINITY});
 }
 
+/* At most (side -1) or at least (side 1) the probability whose logarithm is `result`. The guess
+ * only counts once its own logarithm bears it out. */
+static double exponential_of(struct qv_rationals *pool, double result, double side)
+{
+    size_t used = pool->used;
+    double near = qv_max(result, -64);
+    double guess = exp(near) * (1 + side * 0x1p-40);
+    mpq_ptr power = qv_rational(pool, guess);
+    if (side > 0)
+        mpq_inv(power, power);
+    bool holds = mpq_cmp(qv_rational_log_above(pool, power), qv_rational(pool, -side * near)) <= 0;
+    pool->used = used;
+    return holds && (side > 0 || near == result) ? guess : side > 0;
+}
+
 /* The probability that lies furthest to one side of a result. */
 static mpq_ptr probability_of(struct qv_rationals *pool, const struct qv_head *head, double result,
                               double side)
 {
+    if (head->logarithm)
+        result = exponential_of(pool, result, side);
     double steps = is_fixed(head) ? result - qv_head_results(head).lower + side / 2 : result;
     return qv_rational_of(pool, qv_rational(pool, steps / steps_of(head)), '+',
                           qv_rational(pool, side * qv_head_tolerance(head)));

@@ -101,7 +101,8 @@ static bool follow(struct qv_checker *checker, struct block *blocks, size_t capa
                      : steps[step]          ? steps[step](checker)
                                             : qv_reject(checker, "step %d is unknown", step);
         if (!taken || checker->error->fault)
-            return false;
+            return qv_reject(checker, "%s",
+                             checker->cursor.fault ? checker->cursor.fault : "the step fails");
     }
 }
 

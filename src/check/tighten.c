@@ -49,7 +49,6 @@ static bool tighten(struct qv_checker *checker, int end)
     for (int tries = 0; tries < MOST_TRIES; tries++, tilt /= 16) {
         qv_ledger_start(checker, held->unit);
         ledger->total = held->total - own->least;
-        ledger->load = held->load;
         qv_ledger_put(ledger, neuron->source, tilt);
         if (qv_ledger_finish(checker, QV_LEDGER_ON_TOP, 0)) {
             trim(checker, v, end, own->g, own->q + (int64_t)tilt, ledger->total);
