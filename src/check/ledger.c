@@ -6,6 +6,8 @@
 #include "base/vector.h"
 #include "check/checker.h"
 
+#include <stdlib.h>
+
 /* A coefficient is held below this whenever one amount is put on it, and all rows together move it
  * by less again. So it stays below 2^61, and two of them can be added. */
 #define MOST_LOAD ((qv_wide)1 << 60)
@@ -92,9 +94,10 @@ qv_wide qv_ledger_least(const struct qv_checker *checker, uint32_t first, size_t
 }
 
 /* Rows on the same variables, which wait to be added to those variables' coefficients together. */
-enum { MOST_WAITING = 6 };
+enum { MOST_WAITING = 8, FRACTION_BITS = 12 };
 struct waiting {
     size_t count;
+    int fraction; /* bits of their multipliers */
     uint32_t end; /* they read no variable from this one on */
     const struct qv_check_variable *sum[MOST_WAITING];
     int64_t multiplier[MOST_WAITING];
@@ -111,13 +114,13 @@ QV_INLINE size_t add_columns(const struct waiting *waiting, const int32_t *const
     for (; done + width <= length; done += width) {
         int64_t total[32];
         for (size_t k = 0; k < width; k++)
-            total[k] = target[done + k];
+            total[k] = 0;
         for (size_t row = 0; row < waiting->count; row++)
 #pragma omp simd
             for (size_t k = 0; k < width; k++)
                 total[k] += waiting->multiplier[row] * weight[row][done + k];
         for (size_t k = 0; k < width; k++)
-            target[done + k] = total[k];
+            target[done + k] += total[k] >> waiting->fraction;
     }
     return done;
 }
@@ -162,28 +165,37 @@ QV_INLINE bool charge_row(struct qv_ledger *ledger, struct waiting *waiting,
     return qv_ledger_charge(ledger, qv_wide_min(due, MOST_LOAD) * sum->widest);
 }
 
+/* A small multiplier keeps some bits below the point. Each coefficient that it moves is then
+ * rounded down, which leaves out less than its variable once. */
 QV_INLINE void substitute_sum(struct qv_checker *checker, uint32_t v, int64_t g,
                               struct waiting *waiting)
 {
     struct qv_ledger *ledger = &checker->ledger;
     const struct qv_check_variable *sum = &checker->variables[v];
-    int64_t step = (int64_t)1 << sum->shift;
-    int64_t multiplier = (g + step / 2) >> sum->shift;
-    int64_t size = multiplier < 0 ? -multiplier : multiplier;
-    if (!charge_row(ledger, waiting, sum, size))
+    bool small = sum->shift > FRACTION_BITS &&
+                 (qv_wide)(llabs(g) >> sum->shift) * sum->widest < (int64_t)1 << 46 &&
+                 sum->widest < (int64_t)1 << 40;
+    int fraction = small ? FRACTION_BITS : 0;
+    int64_t step = (int64_t)1 << (sum->shift - fraction);
+    int64_t multiplier = (g + step / 2) >> (sum->shift - fraction);
+    int64_t size = llabs(multiplier);
+    if (!charge_row(ledger, waiting, sum, (size >> fraction) + 2))
         return;
     qv_ledger_add(ledger, qv_check_least(checker, v, g - multiplier * step) +
-                              multiplier * sum->bias - size * sum->now.band);
+                              ((multiplier * sum->bias - size * sum->now.band) >> fraction));
     if (!size)
         return;
-    if (waiting->count == MOST_WAITING || (waiting->count && !reads_alike(sum, waiting->sum[0])))
+    if (waiting->count == MOST_WAITING ||
+        (waiting->count && (fraction != waiting->fraction || !reads_alike(sum, waiting->sum[0]))))
         add_rows(ledger->coefficient, waiting);
     for (const struct qv_weight_run *run = sum->runs;
          !waiting->count && run < sum->runs + sum->run_count; run++) {
         qv_ledger_mark(ledger, run->first, run->length);
+        ledger->total -= (qv_wide)(small * QV_FIXED_LIMIT) * run->length;
         waiting->end =
             run->first + run->length > waiting->end ? run->first + run->length : waiting->end;
     }
+    waiting->fraction = fraction;
     waiting->sum[waiting->count] = sum;
     waiting->multiplier[waiting->count++] = multiplier;
 }

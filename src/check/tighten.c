@@ -5,7 +5,7 @@
  * more to that source first tilts the term, so that the part lies at the end that we want. */
 #include "check/checker.h"
 
-enum { MOST_TRIES = 4 };
+enum { MORE_ROOM = 6, MOST_ROOM = 24 };
 
 /* Keeps of the source's range what has g * Y - q * X + rest <= 0, working in from one end. */
 static void trim(struct qv_checker *checker, uint32_t v, int end, int64_t g, int64_t q,
@@ -35,7 +35,7 @@ static bool tighten(struct qv_checker *checker, int end)
 {
     uint32_t v = (uint32_t)qv_cursor_whole(&checker->cursor, checker->count);
     float price = qv_cursor_float(&checker->cursor, 2);
-    const struct qv_held_bound *held = &checker->held;
+    struct qv_held_bound *held = &checker->held;
     struct qv_ledger *ledger = &checker->ledger;
     if (!qv_check_active(checker) || !qv_check_reach(checker, v) || !held->stamp)
         return true;
@@ -46,14 +46,15 @@ static bool tighten(struct qv_checker *checker, int end)
     const struct qv_neuron_notes *own = neuron->notes->held == held->stamp ? neuron->notes : &none;
     qv_wide tilt = qv_times_floor((end ? -1.0 : 1.0) / price, 1,
                                   held->unit - checker->variables[neuron->source].scale);
-    for (int tries = 0; tries < MOST_TRIES; tries++, tilt /= 16) {
-        qv_ledger_start(checker, held->unit);
-        ledger->total = held->total - own->least;
-        qv_ledger_put(ledger, neuron->source, tilt);
-        if (qv_ledger_finish(checker, QV_LEDGER_ON_TOP, 0)) {
-            trim(checker, v, end, own->g, own->q + (int64_t)tilt, ledger->total);
-            break;
-        }
+    qv_ledger_start(checker, held->unit);
+    ledger->total = held->total - own->least;
+    qv_ledger_put(ledger, neuron->source, tilt);
+    if (qv_ledger_finish(checker, QV_LEDGER_ON_TOP, 0)) {
+        trim(checker, v, end, own->g, own->q + (int64_t)tilt, ledger->total);
+    } else if (held->step && held->room < MOST_ROOM) {
+        held->room += MORE_ROOM;
+        checker->cursor.at = held->step;
+        return qv_step_bound(checker);
     }
     return true;
 }
