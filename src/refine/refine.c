@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "bound/deeppoly.h"
+#include "bound/methods.h"
 #include "branch/branch.h"
 #include "refine/pass.h"
 
@@ -19,20 +20,48 @@ enum { FEWEST_LAYERS = 3, MOST_SPLIT_INPUTS = 32 };
 #define SHORT_TURN 0.15
 #define LONG_TURN 8
 
+/* The most of the time that optc2v gets. */
+#define CUT_SHARE 0.3
+
 static bool over(const struct qv_query *query)
 {
     return qv_query_done(query) || qv_query_expired(query);
 }
 
-/* False if the search stopped early, as it can do no more. */
-static bool search_for(struct qv_query *query, double seconds)
+/* False if the engine stopped early, as it can do no more. */
+static bool run_for(struct qv_query *query, void (*engine)(struct qv_query *), double seconds)
 {
     double deadline = query->deadline;
     query->deadline = qv_min(qv_now() + seconds, deadline);
-    qv_branch_run(query);
+    engine(query);
     bool cut_short = qv_query_expired(query);
     query->deadline = deadline;
     return cut_short;
+}
+
+/* False if there is no more to do. */
+static bool search_for(struct qv_query *query, double seconds)
+{
+    return !over(query) && run_for(query, qv_branch_run, seconds) && !over(query);
+}
+
+static bool has_windows(const struct qv_graph *graph)
+{
+    for (const struct qv_node *node = graph->nodes; node < graph->nodes + graph->count; node++)
+        if (node->kind == QV_MAX ||
+            (node->kind == QV_AFFINE && node->affine.term_count && !node->affine.terms->row_start &&
+             qv_window_taps(&node->affine.terms->window) > 1))
+            return true;
+    return false;
+}
+
+/* A neuron of a convolution or a pool has few inputs, so the cuts on their box pay in every layer.
+ */
+static bool cut_windows(struct qv_query *query)
+{
+    double start = qv_now();
+    run_for(query, qv_optc2v_run, CUT_SHARE * (query->deadline - start));
+    return search_for(query, LONG_TURN * (qv_now() - start));
 }
 
 static void take_turns(struct qv_query *query)
@@ -51,7 +80,7 @@ static void take_turns(struct qv_query *query)
 
         /* The last pass is sized to end in time, and a smaller one would gain nothing. */
         double growth = 0.85 * (query->deadline - qv_now() - turn) / seconds;
-        if (over(query) || !search_for(query, growth > 1 && !isnan(gap) ? turn : INFINITY))
+        if (!search_for(query, growth > 1 && !isnan(gap) ? turn : INFINITY))
             return;
         nodes *= growth > 3 * GROWTH ? GROWTH : growth;
     }
@@ -73,8 +102,9 @@ void qv_refine_run(struct qv_query *query)
     if (!query->narrowed)
         qv_deeppoly_run(query);
     bool shallow = hidden_layers(query->graph) <= FEWEST_LAYERS;
-    if (!over(query) && (!shallow || search_for(query, HEAD_START * query->graph->products)) &&
-        !over(query))
+    if (over(query) || (shallow && !search_for(query, HEAD_START * query->graph->products)))
+        return;
+    if (!has_windows(query->graph) || cut_windows(query))
         take_turns(query);
 }
 
