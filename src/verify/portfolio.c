@@ -80,14 +80,14 @@ static void run_equilibrium(struct qv_turns *turns)
     if (take_named(turns, "interval", 1) || take(turns, &linear, 1) || take(turns, &glance, 0.1))
         return;
     double left = turns->deadline - qv_now();
-    double share = turns->query->proof ? 1 : qv_query_threads(turns->query) > 1 ? 0.3 : 0.8;
-    if (take_named(turns, "pivot", qv_min(enumeration / left / 2, share)))
+    if (enumeration < left / 2 &&
+        (take_named(turns, "pivot", enumeration / left / 2) || take_named(turns, "enumerate", 1)))
         return;
+    double share = turns->query->proof ? 1 : qv_query_threads(turns->query) > 1 ? 0.3 : 0.8;
     /* Both search the same equations, so `branch` cannot help where `pivot` came to an end. */
-    bool unfinished = qv_query_expired(turns->query);
-    if ((enumeration < left / 2 && take_named(turns, "enumerate", 1)) ||
-        (unfinished && take_named(turns, "branch", 1)) || take_named(turns, "enumerate", 1) ||
-        take_named(turns, "mip", 0.5))
+    if (take_named(turns, "pivot", share) ||
+        (qv_query_expired(turns->query) && take_named(turns, "branch", 1)) ||
+        take_named(turns, "enumerate", 1) || take_named(turns, "mip", 0.5))
         return;
     take(turns, &persist, 1);
 }

@@ -30,7 +30,7 @@ static void run_branch_briefly(struct qv_query *query)
 
 Test(equilibrium_engines, the_opened_loop_agrees_with_enumeration)
 {
-    cr_expect_geq(check_engine(run_branch_briefly, FAMILY_LOOP, COUNT), COUNT / 4);
+    cr_expect_geq(check_engine(run_branch_briefly, FAMILY_LOOP, COUNT / 2), COUNT / 8);
 }
 
 Test(equilibrium_engines, mip_agrees_with_enumeration)

@@ -1,5 +1,5 @@
 /* Sources: src/base/{arena,error,file,matrix*,type}.c src/ir/?*.c
- * Sources: src/read/{array,csv*,decimal,equilibrium,idx,npy,pile,png,samples*}.c
+ * Sources: src/read/{array,csv*,decimal,equilibrium,idx,npy,pile,png,samples*,store}.c
  * Seeds: tests/data/equilibrium/?*.npz
  */
 #include "read/equilibrium.h"
