@@ -3,6 +3,7 @@
 #include "cli/print.h"
 #include "read/qnn.h"
 #include "verify/iterations.h"
+#include "verify/pattern.h"
 
 #include <string.h>
 
@@ -60,6 +61,28 @@ static bool embed_options(const struct qv_options *options, struct qv_model *mod
     return !qv_arena_failed(arena);
 }
 
+/* The file keeps neither the samples' shape nor --layout, so it states the positions that they
+ * gave. */
+static bool embed_positions(const struct qv_plan *plan, struct qv_model *model,
+                            struct qv_arena *arena)
+{
+    enum { GRID_BYTES = 64 };
+    const struct qv_pattern *pattern = plan->pattern;
+    struct qv_port *port = &model->graph->input;
+    if (!pattern || pattern->kind == QV_PATTERN_BRIGHTNESS || port->layout != QV_LAYOUT_NONE)
+        return true;
+    const struct qv_grid *grid = &pattern->grid;
+    if (grid->channels > 1)
+        port->layout = grid->planar ? QV_LAYOUT_CHW : QV_LAYOUT_HWC;
+    if (plan->options->grid.text)
+        return true;
+    char *text = QV_NEW(arena, char, GRID_BYTES);
+    if (text)
+        snprintf(text, GRID_BYTES, "%zux%zux%zu", grid->height, grid->width, grid->channels);
+    model->options[model->option_count++] = (struct qv_carried_option){"grid", text};
+    return text != NULL;
+}
+
 static bool embed_notes(const struct qv_plan *plan, struct qv_model *model, struct qv_arena *arena)
 {
     enum { NOTE_BYTES = 256 };
@@ -92,11 +115,12 @@ static bool embed_notes(const struct qv_plan *plan, struct qv_model *model, stru
 static bool write_model(const struct qv_invocation *call, const struct qv_plan *plan,
                         const char *path, struct qv_error *error)
 {
-    const struct qv_profile *profile = &plan->subject.profiles[0];
-    struct qv_model model = {.graph = (struct qv_graph *)profile->graph};
+    struct qv_graph graph = *qv_plan_graph(plan);
+    struct qv_model model = {.graph = &graph};
     struct qv_arena arena = {0};
     struct qv_output output = {0};
     if (!embed_notes(plan, &model, &arena) || !embed_options(plan->options, &model, &arena) ||
+        !embed_positions(plan, &model, &arena) ||
         (plan->row_count && !embed_samples(plan, &model, &arena)))
         qv_fail_memory(error);
     else if (qv_output_open(&output, call, path, error) &&

@@ -215,6 +215,22 @@ Test(patterns, layout_says_where_the_channels_of_a_pixel_are)
     expect_verdicts("f", PLANES, "hwc.npy", "--layout", "hwc");
     expect_verdicts("f", PLANES, "hwc.npy", "--layout", "hwc", "--grid", "2x2x3");
     expect_verdicts("v", PLANES, "chw.npy", "--layout", "hwc");
+    cr_assert_eq(
+        run_program("convert", PLANES, "hwc.npy", "--layout", "hwc", "--output", "kept.qnn").status,
+        0);
+    expect_verdicts("f", "kept.qnn");
+}
+
+Test(patterns, convert_keeps_the_positions_that_the_samples_gave)
+{
+    /* The two channels of one position, in planes of 5x5. */
+    scratch_text("flat.qnn", "qnn 1\ninput x int8 shape 50\nsum y integer 1 sparse x\n0:1 25:1\n"
+                             "output y int16\nend\n");
+    scratch_npy("z.npy", QV_INT8, (struct qv_shape){4, {1, 2, 5, 5}}, (double[50]){0});
+#define FLAT "flat.qnn", "--inputs", "z.npy", "--pixels", "1", "--eps", "1", "--assert", "y[0] < 2"
+    expect_verdicts("f", FLAT);
+    cr_assert_eq(run_program("convert", FLAT, "--output", "kept.qnn").status, 0);
+    expect_verdicts("f", "kept.qnn");
 }
 
 Test(patterns, float_inputs_move_together_under_brightness)
