@@ -46,7 +46,7 @@ bool qv_gates_init(struct qv_gates *gates, struct qv_checker *checker);
 
 /* These literals hold exactly if an element reaches a threshold, and if a row is at most 0. They
  * add the gates that they need. */
-struct qv_gate_literal qv_gates_reach(struct qv_gates *gates, qv_id node, size_t index,
+struct qv_gate_literal qv_gates_reach(struct qv_gates *gates, qv_id id, size_t index,
                                       double threshold);
 struct qv_gate_literal qv_gates_row(struct qv_gates *gates, const struct qv_fact *row);
 

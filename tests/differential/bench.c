@@ -74,7 +74,7 @@ struct bench *bench_new(const struct trial *trial, struct qv_error *error)
     struct qv_plan *plan = bench->plan = plan_trial(trial, &bench->source, error);
     if (plan && (qv_plan_count(plan) != 1 || plan->vnnlib.part_count > 1))
         qv_error_set(error, QV_FAULT_INPUT, "a trial is one query on one box");
-    if (error->fault != QV_FAULT_NONE) {
+    if (!plan || error->fault != QV_FAULT_NONE) {
         bench_free(bench);
         return NULL;
     }

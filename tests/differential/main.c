@@ -129,8 +129,7 @@ static bool run_trial(struct campaign *campaign, const struct request *request,
     enum qv_outcome outcome = QV_OUTCOME_UNKNOWN;
     for (size_t c = 0; right && c < contestant_count(); c++) {
         struct score *score = &campaign->scores[c];
-        if (!entered(request, c) ||
-            (!request->engines && !has_time(campaign, score->seconds)))
+        if (!entered(request, c) || (!request->engines && !has_time(campaign, score->seconds)))
             continue;
         contestant_engines(c, campaign->seed, campaign->engines);
         right = bench_ask(bench, campaign->engines, request->timeout, &outcome, &campaign->fault);

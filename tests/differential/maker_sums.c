@@ -227,5 +227,7 @@ qv_id maker_loop(struct maker *maker, qv_id source)
             for (size_t k = 0; k < size; k++)
                 *entry -= a[k * size + i] * a[k * size + j];
         }
-    return maker_add(maker, (struct qv_node){.kind = QV_LOOP, .size = size, .loop = {sum, weight}});
+    return maker_add(
+        maker,
+        (struct qv_node){.kind = QV_LOOP, .size = size, .loop = {.source = sum, .weight = weight}});
 }

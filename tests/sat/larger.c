@@ -139,16 +139,23 @@ static double least_lead(struct trial *trial)
     return least;
 }
 
-/* The checker accepts the proof, but not for the lead that is just too much. */
+/* The checker accepts the proof. For the lead that is just too much it accepts neither that, nor
+ * what damage makes of it. */
 static void check_proof(struct trial *trial, const struct qv_query *query, double too_much)
 {
+    enum { DAMAGES = 12, MOST_DAMAGED_BYTES = 20000 };
     struct qv_box box = {trial->lower, trial->upper};
+    struct qv_bytes steps = proof_steps(query->proof);
     struct qv_error error = {0};
-    cr_expect(proof_shows(query->proof, trial->graph, box, &query->property, &error), "%s",
-              error.message);
+    cr_expect(steps_show(steps, trial->graph, box, &query->property, &error), "%s", error.message);
     trial->comparisons[0].constant = trial->comparisons[1].constant = -too_much;
-    error = (struct qv_error){0};
-    cr_expect_not(proof_shows(query->proof, trial->graph, box, &query->property, &error));
+    for (int k = 0; k <= (steps.size < MOST_DAMAGED_BYTES ? DAMAGES : 0); k++) {
+        error = (struct qv_error){0};
+        cr_expect_not(steps_show(steps, trial->graph, box, &query->property, &error));
+        uint8_t *byte = (uint8_t *)steps.data + qv_random_below(&trial->random, steps.size);
+        *byte = (uint8_t)(*byte ^ 1 << qv_random_below(&trial->random, 8));
+    }
+    free((void *)steps.data);
 }
 
 /* Gives the number of search nodes. Odd seeds record proofs. */
