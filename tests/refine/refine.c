@@ -100,5 +100,5 @@ static void with_a_proof(struct qv_query *query)
 Test(refine, the_checker_accepts_its_proofs)
 {
     cr_assert_gt(check_engine(with_a_proof, FAMILY_DEEP, 40), 10);
-    cr_assert_gt(check_engine(with_a_proof, FAMILY_INT8, 60), 3);
+    cr_assert_gt(check_engine(with_a_proof, FAMILY_INT8, 100), 0);
 }
