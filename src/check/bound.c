@@ -6,7 +6,7 @@
  * network coefficients shrink on their way back, as the grids were chosen for the whole region, so
  * a bound by lines takes all the bits that there are. Other bounds leave room for steps on top of
  * them. */
-enum { SEED_BITS = 56, ROOM_ON_TOP = 8, MOST_HEADROOM = 44, HEADROOM_STEP = 4, MOST_UNIT = 400 };
+enum { SEED_BITS = 56, ROOM_ON_TOP = 6, MOST_HEADROOM = 44, HEADROOM_STEP = 4, MOST_UNIT = 400 };
 enum { MOST_KEPT_HEADROOM = 16 };
 
 void qv_check_read_factors(struct qv_checker *checker, struct qv_check_factors *factors,
@@ -121,7 +121,7 @@ static void bound(struct qv_checker *checker, unsigned flags, uint32_t target,
     int headroom = checker->headroom;
     /* Nothing comes on top in a loop, whose rounds feed their losses back. */
     if (!(flags & QV_BOUND_LINES) && !checker->graph->loops)
-        headroom = (int)qv_wide_max(headroom, ROOM_ON_TOP + (aimed ? 0 : checker->held.room));
+        headroom = (int)qv_wide_max(headroom, ROOM_ON_TOP);
     int target_bits;
     do {
         int unit = SEED_BITS - headroom - bits;
@@ -166,7 +166,6 @@ bool qv_check_bound(struct qv_checker *checker, unsigned flags, uint32_t target)
 
 bool qv_step_bound(struct qv_checker *checker)
 {
-    const uint8_t *step = checker->cursor.at;
     unsigned flags = (unsigned)qv_cursor_whole(&checker->cursor, 2 * QV_BOUND_KNEES);
     uint32_t target =
         flags & QV_BOUND_TARGET ? (uint32_t)qv_cursor_whole(&checker->cursor, checker->count) : 0;
@@ -179,10 +178,6 @@ bool qv_step_bound(struct qv_checker *checker)
         return true;
     if (!check_facts(checker))
         return false;
-    if (!(flags & QV_BOUND_TARGET) && step != checker->held.step) {
-        checker->held.step = step;
-        checker->held.room -= checker->held.room > 0;
-    }
     bound(checker, flags, target, knees);
     return true;
 }

@@ -124,10 +124,9 @@ struct qv_held_bound {
     uint64_t stamp; /* 0 if there is none */
     int unit;
     qv_wide total;
-    /* Where its fields begin, and the bits that it leaves free. A step that needs more of them goes
-     * back there. */
-    const uint8_t *step;
-    int room;
+    /* The bits that a step on top of it drops from its coefficients. Each then leaves out less than
+     * its variable once. */
+    int dropped;
     int64_t *input;       /* coefficients */
     qv_wide *input_least; /* of the terms of each 64 inputs */
 };

@@ -40,7 +40,8 @@ int64_t qv_guess_on_top(struct qv_checker *checker, uint32_t v, int64_t g)
     const struct qv_neuron_notes *notes = checker->variables[v].notes;
     if (notes->passes != checker->held.stamp)
         return 0;
-    double held = notes->held == checker->held.stamp ? (double)notes->g : 0;
+    double held =
+        notes->held == checker->held.stamp ? (double)(notes->g >> checker->held.dropped) : 0;
     double undone = qv_clamp((double)g, qv_min(-held, 0), qv_max(-held, 0));
     return whole_near(((double)g - undone) * notes->pass[g < 0] + undone * notes->pass[2]);
 }

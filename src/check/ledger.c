@@ -228,13 +228,15 @@ QV_INLINE void substitute_neuron(struct qv_checker *checker, uint32_t v, int64_t
         return;
     }
     if (held) {
-        g += notes->g;
-        q += notes->q;
+        int dropped = checker->held.dropped;
+        g += notes->g >> dropped;
+        q += notes->q >> dropped;
+        qv_ledger_add(ledger, (-notes->least >> dropped) - (dropped ? 2 * QV_FIXED_LIMIT : 0));
     }
     qv_wide least = notes->knee_weight ? qv_knee_least(checker, v, g, (int64_t)q)
                     : fixed && q == 0  ? qv_check_least(checker, v, g)
                                        : qv_neuron_least(checker, v, g, (int64_t)q);
-    qv_ledger_add(ledger, held ? least - notes->least : least);
+    qv_ledger_add(ledger, least);
     if (mode & QV_LEDGER_HOLD) {
         notes->held = checker->held.stamp;
         notes->g = g;
@@ -253,10 +255,14 @@ QV_INLINE void substitute_inputs(struct qv_checker *checker, size_t first, size_
     int64_t *restrict before = held->input + 64 * first;
     size_t count = (64 * end < checker->inputs ? 64 * end : checker->inputs) - 64 * first;
     if (mode & QV_LEDGER_ON_TOP) {
+        int dropped = held->dropped;
+        qv_wide least = 0;
         for (size_t k = 0; k < count; k++)
-            coefficient[k] += before[k];
+            coefficient[k] += before[k] >> dropped;
         for (size_t word = first; word < end; word++)
-            qv_ledger_add(ledger, -held->input_least[word]);
+            least += held->input_least[word];
+        qv_ledger_add(ledger,
+                      (-least >> dropped) - (dropped ? (qv_wide)count * QV_FIXED_LIMIT : 0));
     }
     qv_wide least = qv_ledger_least(checker, 64 * (uint32_t)first, count, coefficient);
     qv_ledger_add(ledger, least);

@@ -161,7 +161,6 @@ static bool chain(struct qv_checker *checker, uint32_t v, const uint32_t *chosen
     define(checker, v, QV_ROLE_SUM, checker->lower[v], checker->upper[v]);
     set_runs(peak, runs, count);
     checker->held.stamp = 0;
-    checker->held.step = NULL;
     return excess_of_rest(checker, qv_peak_members(checker, v), chosen, count, so_far[0],
                           &peak->now.band);
 }

@@ -167,7 +167,6 @@ void qv_check_assume(struct qv_checker *checker, uint32_t v, bool below, double 
 size_t qv_check_open(struct qv_checker *checker)
 {
     checker->depth++;
-    checker->held.step = NULL;
     return checker->trail_size;
 }
 
@@ -187,6 +186,5 @@ void qv_check_undo(struct qv_checker *checker, size_t mark)
     checker->depth--;
     checker->refuted = false;
     checker->held.stamp = 0;
-    checker->held.step = NULL;
     checker->meeting.count = 0;
 }

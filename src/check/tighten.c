@@ -5,7 +5,7 @@
  * more to that source first tilts the term, so that the part lies at the end that we want. */
 #include "check/checker.h"
 
-enum { MORE_ROOM = 6, MOST_ROOM = 24 };
+enum { TILT_BITS = 55, MORE_DROPPED = 4, MOST_DROPPED = 40 };
 
 /* Keeps of the source's range what has g * Y - q * X + rest <= 0, working in from one end. */
 static void trim(struct qv_checker *checker, uint32_t v, int end, int64_t g, int64_t q,
@@ -46,15 +46,18 @@ static bool tighten(struct qv_checker *checker, int end)
     const struct qv_neuron_notes *own = neuron->notes->held == held->stamp ? neuron->notes : &none;
     qv_wide tilt = qv_times_floor((end ? -1.0 : 1.0) / price, 1,
                                   held->unit - checker->variables[neuron->source].scale);
-    qv_ledger_start(checker, held->unit);
-    ledger->total = held->total - own->least;
-    qv_ledger_put(ledger, neuron->source, tilt);
-    if (qv_ledger_finish(checker, QV_LEDGER_ON_TOP, 0)) {
-        trim(checker, v, end, own->g, own->q + (int64_t)tilt, ledger->total);
-    } else if (held->step && held->room < MOST_ROOM) {
-        held->room += MORE_ROOM;
-        checker->cursor.at = held->step;
-        return qv_step_bound(checker);
+    int dropped = (int)qv_wide_max(qv_wide_bits(tilt) - TILT_BITS, 0);
+    for (; dropped <= MOST_DROPPED; dropped += MORE_DROPPED) {
+        held->dropped = dropped;
+        qv_ledger_start(checker, held->unit - dropped);
+        ledger->total =
+            ((held->total - own->least) >> dropped) - (dropped ? 2 * QV_FIXED_LIMIT : 0);
+        qv_ledger_put(ledger, neuron->source, tilt >> dropped);
+        if (qv_ledger_finish(checker, QV_LEDGER_ON_TOP, 0)) {
+            trim(checker, v, end, own->g >> dropped,
+                 (own->q >> dropped) + (int64_t)(tilt >> dropped), ledger->total);
+            break;
+        }
     }
     return true;
 }
