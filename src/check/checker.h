@@ -36,7 +36,6 @@ struct qv_boundary {
     uint64_t stamp; /* of the source when this was drawn */
     size_t count, capacity;
     struct qv_vertex *vertex;
-    double slope; /* a guess: at the middle */
 };
 
 /* What a block may change of a variable, beside its range. */
@@ -73,6 +72,8 @@ struct qv_neuron_notes {
     struct qv_boundary boundary[2];
     uint64_t slopes_given; /* equals the checker's while `slope` is in force */
     double slope[2];
+    uint64_t middle_drawn; /* the source's stamp when `middle` took the place of those */
+    double middle[2];
     int64_t knee_weight, knee; /* in the bound under way */
 
     uint64_t held; /* equals the held bound's if that has the term g * Y - q * X >= least */
@@ -322,7 +323,6 @@ bool qv_step_meet(struct qv_checker *checker);
 bool qv_step_clauses(struct qv_checker *checker);
 
 /* guess.c */
-double qv_guess_middle_slope(const struct qv_boundary *boundary);
 int64_t qv_guess_by_line(struct qv_checker *checker, uint32_t v, int64_t g);
 int64_t qv_guess_on_top(struct qv_checker *checker, uint32_t v, int64_t g);
 /* Adds to the q of each of `count` members, which are in checker->members. */

@@ -43,40 +43,54 @@ static double distance_below(double a, double b)
     return (b - (distance - taken)) - (a + taken) < 0 ? nextafter(distance, -INFINITY) : distance;
 }
 
-/* The largest ball that the box holds, once both are cut to the box's overall range. */
-static void describe_ball(FILE *file, const struct qv_claim_part *part)
+/* The largest ball that the box holds, once both are cut to the range `all`. An open ball of
+ * float32 values reaches up to the first ones outside the box. */
+static double radius_within(const struct qv_claim_part *part, struct qv_range all, bool open)
 {
-    struct qv_box box = part->region;
-    struct qv_range all = QV_NOTHING;
-    for (size_t i = 0; i < part->size; i++)
-        all = qv_range_cover(qv_range_cover(all, box.lower[i]), box.upper[i]);
     double radius = INFINITY;
     double farthest = 0;
     for (size_t i = 0; i < part->size; i++) {
-        double centre = part->centre[i];
-        if (box.lower[i] > all.lower)
-            radius = qv_min(radius, distance_below(box.lower[i], centre));
-        if (box.upper[i] < all.upper)
-            radius = qv_min(radius, distance_below(centre, box.upper[i]));
-        double end = part->witness ? part->witness[i] : box.lower[i];
-        farthest = qv_max(farthest, -distance_below(qv_max(end, centre), qv_min(end, centre)));
-        farthest =
-            part->witness ? farthest : qv_max(farthest, distance_below(centre, box.upper[i]));
+        struct qv_range range = {part->region.lower[i], part->region.upper[i]};
+        double below = distance_below(open ? nextafterf((float)range.lower, -FLT_MAX) : range.lower,
+                                      part->centre[i]);
+        double above = distance_below(part->centre[i],
+                                      open ? nextafterf((float)range.upper, FLT_MAX) : range.upper);
+        radius = qv_min(radius, qv_min(range.lower > all.lower ? below : INFINITY,
+                                       range.upper < all.upper ? above : INFINITY));
+        farthest = qv_max(farthest, qv_max(below, above));
+    }
+    return qv_min(radius, farthest);
+}
+
+static void describe_ball(FILE *file, const struct qv_claim_part *part, bool whole)
+{
+    struct qv_range all = QV_NOTHING;
+    double distance = 0;
+    for (size_t i = 0; i < part->size; i++) {
+        all = qv_range_cover(qv_range_cover(all, part->region.lower[i]), part->region.upper[i]);
+        if (part->witness)
+            distance = qv_max(distance, -distance_below(qv_max(part->witness[i], part->centre[i]),
+                                                        qv_min(part->witness[i], part->centre[i])));
     }
     if (part->witness)
-        fprintf(file, "  input     within %.17g of the centre\n", farthest);
+        fprintf(file, "  input     within %.17g of the centre\n", distance);
+    else if (part->type == QV_FLOAT32 && !whole)
+        /* The factor outweighs the rounding of the last digit. */
+        fprintf(file,
+                "  region    all float32 inputs in %.17g:%.17g closer than %.11g to the centre\n",
+                all.lower, all.upper, radius_within(part, all, true) * (1 - 1e-10));
     else
         fprintf(file, "  region    all inputs in %.17g:%.17g within %.17g of the centre\n",
-                all.lower, all.upper, qv_min(radius, farthest));
+                all.lower, all.upper, radius_within(part, all, false));
     fputs("  centre    ", file);
     put_digest(file, part->centre, part->size, part->type);
 }
 
-static void describe_region(FILE *file, const struct qv_claim_part *part, bool full)
+static void describe_region(FILE *file, const struct qv_claim_part *part, bool whole, bool full)
 {
     bool listed = full || part->size <= FEW_INPUTS;
     if (part->centre)
-        describe_ball(file, part);
+        describe_ball(file, part, whole);
     for (int end = 0; !part->centre && !listed && end < 2; end++) {
         fputs(end ? "  to        " : "  from      ", file);
         put_digest(file, end ? part->region.upper : part->region.lower, part->size, part->type);
@@ -109,7 +123,7 @@ static void describe_violation(FILE *file, const struct qv_violation *violation)
     fputc('\n', file);
 }
 
-static void describe_part(FILE *file, const struct qv_claim_part *part, bool full)
+static void describe_part(FILE *file, const struct qv_claim_part *part, bool whole, bool full)
 {
     const struct qv_property *property = &part->property;
     const char *scores = property->logits ? "logits" : "outputs";
@@ -122,7 +136,7 @@ static void describe_part(FILE *file, const struct qv_claim_part *part, bool ful
         fputs("  ranges    for --bits come from the certificate; --full lists them\n", file);
     for (size_t n = 0; full && n < part->seen_count; n++)
         fprintf(file, "  node %zu saw %.17g:%.17g\n", n, part->seen[n].lower, part->seen[n].upper);
-    describe_region(file, part, full);
+    describe_region(file, part, whole, full);
     if (property->violation_count)
         fprintf(file, "  property  with y the %s, none of these holds:\n", scores);
     else
@@ -142,6 +156,6 @@ void qv_claim_describe(FILE *file, const struct qv_claim *claim, bool full)
     for (size_t p = 0; p < claim->part_count; p++) {
         if (claim->part_count > 1)
             fprintf(file, "  part %zu of %zu\n", p + 1, claim->part_count);
-        describe_part(file, &claim->parts[p], full);
+        describe_part(file, &claim->parts[p], claim->integer_inputs, full);
     }
 }

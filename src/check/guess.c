@@ -2,37 +2,38 @@
  * skip this file. The choices follow those of the search, whose bounds they have to match. */
 #include "base/vector.h"
 #include "check/checker.h"
+#include "ir/hull.h"
 
 static int64_t whole_near(double value)
 {
     return (int64_t)qv_clamp(value, -0x1p61, 0x1p61);
 }
 
-/* Segments that meet at a threshold leave edges that are all but upright. */
-static double edge_slope(const struct qv_boundary *boundary, size_t edge)
+/* The slopes that deeppoly draws, so that both come to the same ranges. */
+static void draw_middle_slopes(const struct qv_checker *checker,
+                               const struct qv_check_variable *neuron)
 {
-    struct qv_vertex a = boundary->vertex[edge];
-    struct qv_vertex b = boundary->vertex[edge + 1];
-    return b.x > a.x ? (double)(b.y - a.y) / (double)(b.x - a.x) : 0;
-}
-
-double qv_guess_middle_slope(const struct qv_boundary *boundary)
-{
-    if (boundary->count < 2)
-        return 0;
-    int64_t twice_middle = boundary->vertex[0].x + boundary->vertex[boundary->count - 1].x;
-    size_t edge = 0;
-    while (edge + 2 < boundary->count && 2 * boundary->vertex[edge + 1].x < twice_middle)
-        edge++;
-    return edge_slope(boundary, edge);
+    const struct qv_check_variable *source = &checker->variables[neuron->source];
+    struct qv_range range =
+        qv_range_meet(qv_check_range(checker, neuron->source), source->now.fence);
+    struct qv_corner corners[QV_MOST_CORNERS];
+    size_t count = qv_range_empty(range) ? 0 : qv_hull_corners(neuron->table, range, corners);
+    for (int side = 0; side < 2; side++)
+        neuron->notes->middle[side] =
+            qv_two_to(neuron->scale - source->scale) *
+            qv_hull_slope(corners, count, side ? -1 : 1, range.lower / 2 + range.upper / 2);
+    neuron->notes->middle_drawn = source->now.stamp;
 }
 
 int64_t qv_guess_by_line(struct qv_checker *checker, uint32_t v, int64_t g)
 {
-    const struct qv_neuron_notes *notes = checker->variables[v].notes;
-    return whole_near((double)g * (notes->slopes_given == checker->slopes_given
-                                       ? notes->slope[g < 0]
-                                       : qv_neuron_boundary(checker, v, g < 0)->slope));
+    const struct qv_check_variable *neuron = &checker->variables[v];
+    const struct qv_neuron_notes *notes = neuron->notes;
+    if (notes->slopes_given == checker->slopes_given)
+        return whole_near((double)g * notes->slope[g < 0]);
+    if (notes->middle_drawn != checker->variables[neuron->source].now.stamp)
+        draw_middle_slopes(checker, neuron);
+    return whole_near((double)g * notes->middle[g < 0]);
 }
 
 int64_t qv_guess_on_top(struct qv_checker *checker, uint32_t v, int64_t g)

@@ -108,19 +108,25 @@ struct waiting {
     qv_wide all, charged;
 };
 
+typedef int64_t eight_sums __attribute__((vector_size(64), aligned(8), may_alias));
+typedef int32_t eight_weights __attribute__((vector_size(32), aligned(4), may_alias));
+
+/* Takes the columns from `done` on in blocks of `eights` times eight, and says how far it got. */
 QV_INLINE size_t add_columns(const struct waiting *waiting, const int32_t *const *weight,
-                             int64_t *restrict target, size_t done, size_t length, size_t width)
+                             int64_t *target, size_t done, size_t length, size_t eights)
 {
-    for (; done + width <= length; done += width) {
-        int64_t total[32];
-        for (size_t k = 0; k < width; k++)
-            total[k] = 0;
+    for (; done + 8 * eights <= length; done += 8 * eights) {
+        eight_sums total[4] = {{0}};
         for (size_t row = 0; row < waiting->count; row++)
-#pragma omp simd
-            for (size_t k = 0; k < width; k++)
-                total[k] += waiting->multiplier[row] * weight[row][done + k];
-        for (size_t k = 0; k < width; k++)
-            target[done + k] += total[k] >> waiting->fraction;
+#pragma GCC unroll 4
+            for (size_t k = 0; k < eights; k++) {
+                eight_weights w = ((const eight_weights *)(weight[row] + done))[k];
+                total[k] += waiting->multiplier[row] *
+                            (eight_sums){w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]};
+            }
+#pragma GCC unroll 4
+        for (size_t k = 0; k < eights; k++)
+            ((eight_sums *)(target + done))[k] += total[k] >> waiting->fraction;
     }
     return done;
 }
@@ -132,9 +138,15 @@ QV_VECTORISED static void add_rows(int64_t *coefficient, struct waiting *waiting
         struct qv_weight_run run = waiting->sum[0]->runs[r];
         for (size_t row = 0; row < waiting->count; row++)
             weight[row] = waiting->sum[row]->runs[r].weight;
-        size_t done = add_columns(waiting, weight, coefficient + run.first, 0, run.length, 32);
-        done = add_columns(waiting, weight, coefficient + run.first, done, run.length, 16);
-        add_columns(waiting, weight, coefficient + run.first, done, run.length, 1);
+        int64_t *target = coefficient + run.first;
+        size_t done = add_columns(waiting, weight, target, 0, run.length, 4);
+        for (done = add_columns(waiting, weight, target, done, run.length, 1); done < run.length;
+             done++) {
+            int64_t total = 0;
+            for (size_t row = 0; row < waiting->count; row++)
+                total += waiting->multiplier[row] * weight[row][done];
+            target[done] += total >> waiting->fraction;
+        }
     }
     waiting->count = waiting->end = 0;
 }

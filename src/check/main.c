@@ -4,7 +4,10 @@
 
 #include "config.h"
 
+#include <dirent.h>
 #include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { ACCEPTED = 0, REJECTED = 1, BAD_INPUT = 3, INTERNAL = 4 };
@@ -13,7 +16,7 @@ static const char usage[] =
     "usage: qverify-check [--full] [--quiet] MODEL CERTIFICATE...\n"
     "\n"
     "Checks certificates from 'qverify --certificates DIR' against the model's own file, and\n"
-    "prints what each one proves.\n"
+    "prints what each one proves. A folder stands for the .qvc files in it.\n"
     "\n"
     "  --full     list the range of every input\n"
     "  --quiet    print only what is not accepted\n"
@@ -57,6 +60,34 @@ static int check_file(struct qv_origin *origin, const char *path, struct manner 
     return status;
 }
 
+static int is_certificate(const struct dirent *entry)
+{
+    const char *suffix = strrchr(entry->d_name, '.');
+    return suffix && strcmp(suffix, ".qvc") == 0;
+}
+
+/* A file, or each certificate in a folder. */
+static int check_path(struct qv_origin *origin, const char *path, struct manner manner)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_certificate, versionsort);
+    if (count < 0)
+        return check_file(origin, path, manner);
+    int worst = count ? ACCEPTED : BAD_INPUT;
+    if (!count)
+        fprintf(stderr, "qverify-check: %s: the folder holds no .qvc file\n", path);
+    for (int k = 0; k < count; k++) {
+        char name[PATH_MAX + NAME_MAX + 2];
+        snprintf(name, sizeof name, "%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/",
+                 entries[k]->d_name);
+        int status = check_file(origin, name, manner);
+        worst = status > worst ? status : worst;
+        free(entries[k]);
+    }
+    free(entries);
+    return worst;
+}
+
 /* A file that is no model at all is bad input, and no fault of a certificate. */
 static bool is_model(const struct qv_origin *origin, struct qv_error *error)
 {
@@ -78,7 +109,7 @@ static int check_files(char **paths, int count, struct manner manner)
         return complain(&error);
     int worst = ACCEPTED;
     for (int k = 1; k < count; k++) {
-        int status = check_file(&origin, paths[k], manner);
+        int status = check_path(&origin, paths[k], manner);
         worst = status > worst ? status : worst;
     }
     if (worst == REJECTED && !is_model(&origin, &error))

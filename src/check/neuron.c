@@ -155,7 +155,6 @@ static void draw_boundary(struct qv_checker *checker, uint32_t v, int side,
         return;
     memcpy(boundary->vertex, checker->vertices, count * sizeof *boundary->vertex);
     boundary->count = count;
-    boundary->slope = qv_guess_middle_slope(boundary);
 }
 
 const struct qv_boundary *qv_neuron_boundary(struct qv_checker *checker, uint32_t v, int side)

@@ -40,6 +40,8 @@ Test(check_commands, every_verdict_gets_a_certificate)
     expect_holds(proof.out, "x[0] in 8:12, centre 10");
     expect_holds(proof.out, "class 0 has the highest of the outputs; a tie breaks it");
     expect_holds(proof.out, "verified");
+    expect_holds(run_checker("int8.qnn", "proofs").out, "proofs/row3_eps2lsb.qvc: accepted");
+    program_check_refusal(run_checker("int8.qnn", "."), "holds no .qvc");
     for (size_t row = 1; row < 4; row++) {
         struct outcome seen = run_checker("int8.qnn", text_of(query_at(run, row), "certificate"));
         cr_expect_eq(seen.status, 0, "%s", seen.out);
@@ -76,7 +78,8 @@ static const char *check_first(const char *model, struct outcome run)
 
 Test(check_commands, the_claim_names_the_network_and_the_question)
 {
-    expect_holds(checked("quantised.qnn", "--inputs", "real.npy", "--eps", "0.1"), "float32");
+    expect_holds(checked("quantised.qnn", "--inputs", "real.npy", "--eps", "0.1"),
+                 "closer than 0.1000000");
     expect_holds(checked("float.qnn", "--inputs", "real.npy", "--eps", "0.125", "--runtime", "real",
                          "--assert", "y[0] >= 0.5"),
                  "+1 y[0] -0.5 < 0");
@@ -88,6 +91,16 @@ Test(check_commands, the_claim_names_the_network_and_the_question)
                               "--runtime", "any");
     expect_holds(any, "tflite-reference");
     expect_holds(any, "cmsis-nn-single");
+}
+
+/* The lead is at least 0.25, where log p is -0.576. */
+Test(check_commands, an_assertion_on_a_log_softmax)
+{
+    scratch_text("log.qnn", "qnn 2\ninput x float32 shape 2\nsum y real 2 dense x\n1 0\n0 1\n"
+                            "output y float32 softmax float 1 log\nend\n");
+    checked("log.qnn", "--inputs", "real.npy", "--eps", "0.125", "--assert", "y[0] >= -0.58");
+    expect_verdicts("f", "log.qnn", "--inputs", "real.npy", "--eps", "0.125", "--assert",
+                    "y[0] >= -0.57", "--trust", "checked");
 }
 
 Test(check_commands, a_radius_keeps_its_largest_proof)
