@@ -132,6 +132,8 @@ static void trace_passes(struct qv_search *search, size_t sum)
 {
     const size_t *start = search->slice->stage_start;
     size_t count = 0;
+    if (start[search->passing_stages + 1] > sum)
+        return;
     for (size_t *stage = &search->passing_stages; start[*stage + 1] <= sum; ++*stage)
         for (size_t v = start[*stage]; v < start[*stage + 1]; v++) {
             const struct qv_priced *neuron = &search->tighten.neurons[v];

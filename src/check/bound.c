@@ -252,7 +252,18 @@ bool qv_step_slopes(struct qv_checker *checker)
     return read_slopes(checker, false);
 }
 
+/* The held bound also gains what its neurons' ranges have lost since it was made. */
 bool qv_step_passes(struct qv_checker *checker)
 {
+    struct qv_held_bound *held = &checker->held;
+    for (uint32_t v = 0; held->stamp && qv_check_active(checker) && v < checker->count; v++) {
+        struct qv_neuron_notes *notes = checker->variables[v].notes;
+        if (!notes || notes->held != held->stamp || (!notes->q && !notes->g))
+            continue;
+        qv_wide least = qv_wide_max(qv_neuron_least(checker, v, notes->g, notes->q), notes->least);
+        held->total += least - notes->least;
+        notes->least = least;
+        checker->refuted = held->total > 0;
+    }
     return read_slopes(checker, true);
 }

@@ -142,7 +142,8 @@ struct qv_proof_pass {
     float below, above, undoing;
 };
 
-/* These last as long as the bound does. Other neurons pass nothing on. */
+/* These last as long as the bound does. Other neurons pass nothing on. The step also
+ * takes the bound again on the neurons' present ranges. */
 void qv_proof_passes(struct qv_proof_block *block, const struct qv_proof_pass *passes,
                      size_t count);
 

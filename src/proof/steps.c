@@ -150,7 +150,7 @@ void qv_proof_tighten(struct qv_proof_block *block, uint32_t neuron, bool lower,
 
 void qv_proof_passes(struct qv_proof_block *block, const struct qv_proof_pass *passes, size_t count)
 {
-    if (!count || !qv_proof_reserve(block, 2 * QV_LONGEST_WHOLE * (count + 1)))
+    if (!qv_proof_reserve(block, 2 * QV_LONGEST_WHOLE * (count + 1)))
         return;
     struct qv_buffer steps = block->steps;
     qv_buffer_whole(&steps, QV_PROOF_PASSES);
