@@ -69,12 +69,12 @@ bool qv_tflite_rule(struct tflite_reader *reader, const struct tflite_op *op,
 
 /* The factor is below 2^exponent, and the rescaled sum must fit 32 bits. It needs one more where
  * CMSIS-NN keeps a bit for rounding once, or where the zero point could carry it over the edge. A
- * 64-bit sum is multiplied by 15 bits, so it has 48 at most. */
+ * 64-bit sum is multiplied by 15 bits, so it has 48 at most. A factor that vanishes takes none. */
 static int headroom(const struct qv_rule *rule, int bits)
 {
     bool spare = rule->rounding == QV_ROUND_SINGLE || rule->multiplier > INT32_MAX - (1 << 16);
-    int usable = 32 - rule->exponent - spare;
     int most = bits == 64 ? 48 : 32;
+    int usable = rule->multiplier ? 32 - rule->exponent - spare : most;
     return bits - (usable < most ? usable : most);
 }
 
