@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "ir/evaluate.h"
+#include "ir/implied.h"
 #include "run/runner.h"
 #include "sat/sat.h"
 #include "verify/survey.h"
@@ -255,12 +256,16 @@ void qv_counters_add(struct qv_counters *sum, const struct qv_counters *more)
 }
 
 /* While a proof is recorded, `auto` turns to engines that record none only once the others have
- * given up. */
+ * given up. They get little time where the checker's goals are weaker than ours. */
 static void run_engines(const struct qv_plan *plan, struct qv_turns *turns)
 {
     if (turns->query->proof && !plan->lineup.count && plan->trust != QV_TRUST_CHECKED) {
+        double deadline = turns->deadline;
+        if (qv_implied_apply(turns->query))
+            turns->deadline = qv_turns_fraction(turns, FIRST_PASS_FRACTION);
         turns->trust = QV_TRUST_CHECKED;
         qv_portfolio_run(turns);
+        turns->deadline = deadline;
         turns->trust = plan->trust;
         if (qv_query_verdict(turns->query) != QV_UNKNOWN)
             return;

@@ -10,6 +10,7 @@
 #include "equilibrium/craft.h"
 #include "equilibrium/linear.h"
 #include "equilibrium/search.h"
+#include "ir/implied.h"
 #include "mip/mip.h"
 #include "refine/refine.h"
 #include "sat/sat.h"
@@ -164,8 +165,10 @@ double qv_turns_fraction(const struct qv_turns *turns, double fraction)
 
 void qv_lineup_run(const struct qv_lineup *lineup, struct qv_turns *turns)
 {
-    if (!lineup->count)
+    if (!lineup->count) {
+        qv_implied_add(turns->query);
         qv_portfolio_run(turns);
+    }
     for (size_t k = 0; k < lineup->count; k++) {
         double share = lineup->engines[k]->share;
         double total = 0;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "bound/deeppoly.h"
+#include "ir/implied.h"
 #include "run/runner.h"
 
 #include <stdarg.h>
@@ -75,6 +76,7 @@ bool qv_survey_bound(struct qv_survey *survey, struct qv_box box, const struct q
         return false;
     query->deadline = qv_min(deadline, survey->deadline);
     query->ranges.subset = subset;
+    qv_implied_add(query);
     survey->desk->result.engine = "interval";
     qv_query_close_by_ranges(query);
     if (qv_query_verdict(query) != QV_VERIFIED && qv_survey_allows(survey, "deeppoly")) {
