@@ -34,6 +34,7 @@ struct qv_vnnlib_model {
     enum qv_type input_type;     /* QV_FLOAT64 for ideal real numbers */
     struct qv_range input_range; /* regions are clipped to it; it stands in for missing bounds of
                                     an integer input, while a float input needs both of its own */
+    double step, zero;           /* of an integer input's quantiser; the step is 0 without one */
 };
 
 /* Messages name the path and the line. On failure there is nothing to release. */

@@ -9,6 +9,9 @@
 enum { MOST_CASE_INPUTS = 1 << 24, MOST_PART_INPUTS = 1 << 22 };
 
 /* What the file says of one input. A missing bound has the constant -infinity. */
+/* With wider steps, the real range covers too much of the whole numbers to tell the two apart. */
+#define COARSEST_SUSPECT_STEP 0.125
+
 struct interval {
     struct qv_input_bound side[2]; /* lower, upper */
 };
@@ -154,6 +157,35 @@ static bool check_bounded(const struct sorter *sorter, const struct interval *in
     return true;
 }
 
+/* A property that was written for the float model would shrink to a few steps around 0, and its
+ * proof would say nothing. Its mark is a fraction, among bounds that all fit the real range. */
+static bool check_units(const struct sorter *sorter, const struct interval *intervals)
+{
+    const struct qv_vnnlib_model *model = sorter->model;
+    struct qv_range steps = qv_type_range(model->input_type);
+    double reach = 2 * model->step * qv_max(steps.upper - model->zero, model->zero - steps.lower);
+    size_t marked = SIZE_MAX;
+    double fraction = 0;
+    if (model->step <= 0 || model->step > COARSEST_SUSPECT_STEP)
+        return true;
+    for (size_t i = model->input_count; i-- > 0;)
+        for (int upper = 0; upper < 2; upper++) {
+            double bound = intervals[i].side[upper].constant.down * (upper ? -1 : 1);
+            if (isfinite(bound) && fabs(bound) > reach)
+                return true;
+            if (bound != floor(bound)) {
+                marked = i;
+                fraction = bound;
+            }
+        }
+    return marked == SIZE_MAX ||
+           qv_fail(sorter->builder->error,
+                   "the bounds look like real values, such as %.9g on X_%zu, but the input is %s "
+                   "and counts steps. Give them as real / %.9g %+g, and those of integer outputs "
+                   "in their steps too; or check a model with float inputs and outputs",
+                   fraction, marked, qv_type_name(model->input_type), model->step, model->zero);
+}
+
 static bool add_part(struct sorter *sorter)
 {
     struct qv_vnnlib *vnnlib = sorter->vnnlib;
@@ -181,6 +213,8 @@ static bool find_part(struct sorter *sorter, const struct interval *intervals,
                        "the cases of the property bound more than %d inputs in all; split it up",
                        MOST_CASE_INPUTS);
     sorter->case_inputs += sorter->model->input_count;
+    if (!check_units(sorter, intervals))
+        return false;
     if (!find_ends(sorter, intervals))
         return true;
     size_t bytes = ENDS * sorter->model->input_count * sizeof *sorter->ends;

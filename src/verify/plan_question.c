@@ -89,6 +89,10 @@ static bool read_vnnlib(struct qv_plan *plan, struct qv_error *error)
                                     .output_count = qv_plan_output_size(plan),
                                     .input_type = units->port.type,
                                     .input_range = units->range};
+    if (units->quantised) {
+        model.step = units->step;
+        model.zero = units->zero;
+    }
     if (units->whole && !units->quantised) {
         model.input_type = QV_INT64;
         model.input_range = qv_range_meet(units->range, qv_type_range(QV_INT64));
@@ -135,7 +139,7 @@ static bool read_property(struct qv_plan *plan, struct qv_error *error)
     const struct qv_options *options = plan->options;
     size_t classes = qv_plan_output_size(plan);
     bool asks = plan->purpose == QV_PURPOSE_VERIFY || plan->purpose == QV_PURPOSE_RADIUS;
-    if (plan->purpose != QV_PURPOSE_MODEL && plan->purpose < QV_PURPOSE_OPTIMIZE &&
+    if (plan->purpose > QV_PURPOSE_MODEL && plan->purpose < QV_PURPOSE_OPTIMIZE &&
         (!plan->inputs.count || (plan->purpose == QV_PURPOSE_VERIFY && !plan->units.radius_count)))
         return explain_no_property(plan, error);
     if (options->assert.count && plan->purpose < QV_PURPOSE_OPTIMIZE)

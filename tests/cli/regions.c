@@ -132,3 +132,31 @@ Test(regions, layout_moves_the_channels)
     expect_holds(run_program("run", "cells.qnn", "--inputs", "planes.npy", "--layout", "chw").out,
                  " 0 4 8 1 5 9 ");
 }
+
+Test(regions, real_bounds_on_an_integer_input_are_refused)
+{
+#define DECLARED                                                                                  \
+    "(declare-const X_0 Real)(declare-const X_1 Real)(declare-const Y_0 Real)(declare-const Y_1 " \
+    "Real)"
+    scratch_text("real.vnnlib",
+                 DECLARED "(assert (>= X_0 0))(assert (<= X_0 0.75))(assert (>= Y_0 0.5))");
+    assert_refused("such as 0.75 on X_0", "int8.qnn", "--vnnlib", "real.vnnlib");
+    scratch_text("steps.vnnlib",
+                 DECLARED "(assert (>= X_0 -9))(assert (<= X_0 0.75))(assert (>= Y_0 0.5))");
+    expect_verdicts("v", "int8.qnn", "--vnnlib", "steps.vnnlib");
+}
+
+/* Only the difference of the two logits is narrow, so their own ranges prove nothing. */
+Test(regions, a_difference_of_softmax_outputs_is_proved)
+{
+    scratch_text("soft.qnn", "qnn 1\ninput x float32 shape 2\nsum y real 2 dense x\n10 1\n10 0\n"
+                             "bias 3 0\noutput y float32 softmax float 1\nend\n");
+#define SOFT "soft.qnn", "--inputs", "real.npy", "--eps", "0.5", "--timeout", "2"
+    /* The lead is from 2.75 to 3.75, and y[0] - y[1] is tanh of half of it: 0.8798 to 0.9540. */
+    expect_verdicts("v", SOFT, "--assert", "0.879 < y[0] - y[1] < 0.955");
+    expect_verdicts("f", SOFT, "--assert", "y[0] - y[1] > 0.881");
+    expect_verdicts("v", SOFT, "--assert", "y[0] - y[1] > 0.879", "--certificates", "proofs");
+    struct outcome outcome = run_json("optimize", SOFT, "--maximize", "y[1] - y[0]");
+    cr_expect_str_eq(text_of(query_at(outcome, 0), "status"), "optimal");
+    cr_expect_float_eq(number_of(query_at(outcome, 0), "value"), -tanh(2.75 / 2), 1e-5);
+}

@@ -17,7 +17,7 @@ static void check_part(const struct qv_vnnlib_part *part)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const enum qv_type types[] = {QV_FLOAT32, QV_INT8, QV_FLOAT64};
-    struct qv_vnnlib_model model = {2, 2, types[size % 3], QV_EVERYTHING};
+    struct qv_vnnlib_model model = {2, 2, types[size % 3], QV_EVERYTHING, 0, 0};
     struct qv_bytes bytes = fuzz_bytes(data, size);
     struct qv_error error = {0};
     struct qv_vnnlib vnnlib;

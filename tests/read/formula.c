@@ -88,7 +88,7 @@ static bool breaks(const struct qv_property *property, const struct qv_box *box,
 /* A refusal must be for a formula that nothing meets. Returns the number of parts. */
 static size_t check_vnnlib(const char *text, const bool truth[POINTS], enum qv_type type)
 {
-    struct qv_vnnlib_model model = {2, 2, type, {-2, 2}};
+    struct qv_vnnlib_model model = {2, 2, type, {-2, 2}, 0, 0};
     struct qv_error error = {0};
     struct qv_vnnlib vnnlib;
     if (!qv_vnnlib_parse((struct qv_bytes){(const uint8_t *)text, strlen(text)}, &model, &vnnlib,

@@ -7,7 +7,7 @@
 static bool parse(const char *text, enum qv_type type, struct qv_vnnlib *vnnlib,
                   struct qv_error *error)
 {
-    struct qv_vnnlib_model model = {1, 2, type, QV_EVERYTHING};
+    struct qv_vnnlib_model model = {1, 2, type, QV_EVERYTHING, 0, 0};
     return qv_vnnlib_parse((struct qv_bytes){(const uint8_t *)text, strlen(text)}, &model, vnnlib,
                            error);
 }
@@ -125,7 +125,7 @@ Test(vnnlib, size_and_nesting_are_bounded)
 
 static struct qv_vnnlib read_file(const char *path, size_t inputs, size_t outputs)
 {
-    struct qv_vnnlib_model model = {inputs, outputs, QV_FLOAT32, QV_EVERYTHING};
+    struct qv_vnnlib_model model = {inputs, outputs, QV_FLOAT32, QV_EVERYTHING, 0, 0};
     struct qv_error error = {0};
     struct qv_vnnlib vnnlib;
     cr_assert(qv_vnnlib_read(path, &model, &vnnlib, &error), "%s", error.message);
@@ -146,7 +146,7 @@ Test(vnnlib, reads_every_form_of_statement)
     qv_vnnlib_release(&vnnlib);
 
     struct qv_error error = {0};
-    struct qv_vnnlib_model wider = {3, 2, QV_INT8, QV_EVERYTHING};
+    struct qv_vnnlib_model wider = {3, 2, QV_INT8, QV_EVERYTHING, 0, 0};
     expect_failure(
         qv_vnnlib_read(SOURCE_DIR "/tests/data/vnnlib/box.vnnlib", &wider, &vnnlib, &error), &error,
         "box.vnnlib: declares 2 inputs, but the model has 3");
