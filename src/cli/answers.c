@@ -20,7 +20,7 @@ static void print_aim(FILE *stream, const struct qv_plan *plan)
     if (plan->property.logits || qv_plan_graph(plan)->head.softmax == QV_SOFTMAX_NONE)
         return;
     qv_print_label(stream, "note");
-    fputs("bounds behind a softmax are weak; --scores logits optimises before it\n", stream);
+    fputs("bounds behind a softmax are weaker; --scores logits optimises before it\n", stream);
 }
 
 static void print_rivalry(FILE *stream, const struct qv_plan *plan)
@@ -65,7 +65,8 @@ void qv_answers_heading(FILE *stream, const struct qv_plan *plan)
 void qv_answers_cells(FILE *stream, const struct qv_plan *plan, const struct qv_result *result)
 {
     char cell[2 * sizeof(struct qv_numeral) + 4] = "-";
-    fprintf(stream, "%9s  ", qv_numeral(result->radius.value, 4).text);
+    fprintf(stream, "%9s  ",
+            isinf(result->radius.value) ? "free" : qv_numeral(result->radius.value, 4).text);
     if (plan->aim) {
         fprintf(stream, "%-10s %13s %13s", qv_aim_status(result->outcome),
                 qv_numeral(result->value, 7).text, qv_numeral(result->bound, 7).text);

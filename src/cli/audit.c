@@ -30,7 +30,7 @@ static void print_layer(const struct inspection *inspection, const struct qv_aud
                         const char *path)
 {
     FILE *stream = inspection->people;
-    const char *name = qv_plan_graph(inspection->audit.plan)->nodes[layer->node].name;
+    const char *name = layer->graph->nodes[layer->node].name;
     char range[2 * sizeof(struct qv_numeral) + 4];
     snprintf(range, sizeof range, "%s .. %s", qv_numeral(layer->accumulator.lower, 4).text,
              qv_numeral(layer->accumulator.upper, 4).text);
@@ -60,8 +60,13 @@ static void print_layer(const struct inspection *inspection, const struct qv_aud
 static bool report_layer(struct inspection *inspection, const struct qv_audit_layer *layer)
 {
     char *path = NULL;
-    char stem[32];
-    snprintf(stem, sizeof stem, "overflow_node%u", layer->node);
+    char stem[64];
+    bool several = inspection->audit.plan->subject.count > 1;
+    const char *runtime = qv_runtime_name(layer->graph->runtime);
+    snprintf(stem, sizeof stem, "overflow_node%u%s%s", layer->node, several ? "_" : "",
+             several ? runtime : "");
+    if (several && (layer == inspection->audit.layers || layer[-1].graph != layer->graph))
+        fprintf(inspection->people, "under %s\n", runtime);
     if (layer->input && inspection->call->options->counterexamples.text &&
         !(path = qv_evidence_write_as(inspection->call, inspection->audit.plan, stem, layer->input,
                                       inspection->error)))
@@ -137,7 +142,7 @@ static bool flip_bits(struct inspection *inspection)
 enum qv_exit qv_command_audit(const struct qv_invocation *call, struct qv_error *error)
 {
     double start = qv_now();
-    struct qv_plan *plan = qv_plan_new(&call->source, call->options, NULL, QV_PURPOSE_MODEL, error);
+    struct qv_plan *plan = qv_plan_new(&call->source, call->options, NULL, QV_PURPOSE_AUDIT, error);
     struct inspection inspection = {.call = call, .error = error};
     struct qv_accuracy accuracy;
     if (plan && qv_audit_init(&inspection.audit, plan, error) &&

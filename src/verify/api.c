@@ -351,7 +351,7 @@ qverify_status qverify_audit(qverify *handle, qverify_callback *callback, void *
         return status_of(handle, false);
     const struct qv_held_samples *held = handle->held.values.data ? &handle->held : NULL;
     struct qv_plan *plan =
-        qv_plan_new(&handle->source, handle->options, held, QV_PURPOSE_MODEL, error);
+        qv_plan_new(&handle->source, handle->options, held, QV_PURPOSE_AUDIT, error);
     struct qv_audit audit = {0};
     if (plan && qv_audit_init(&audit, plan, error) &&
         (!plan->options->bit_flips.text || qv_flips_check(plan, error)))

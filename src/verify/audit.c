@@ -59,14 +59,14 @@ static void add_padding(const struct qv_term *term, size_t size, size_t sources,
     }
 }
 
-static void add_products(const struct qv_audit *audit, const struct qv_term *term, size_t size,
-                         double zero, const struct signed_sums *sums)
+static void add_products(const struct qv_audit_layer *layer, const struct qv_term *term,
+                         size_t size, double zero, const struct signed_sums *sums)
 {
-    size_t sources = qv_plan_graph(audit->plan)->nodes[term->source].size;
+    size_t sources = layer->graph->nodes[term->source].size;
     for (int absolute = 0; absolute < 2; absolute++) {
         for (size_t j = 0; j < sources; j++) {
-            double lower = qv_min(audit->ranges.lower[term->source][j] - zero, 0);
-            double upper = qv_max(audit->ranges.upper[term->source][j] - zero, 0);
+            double lower = qv_min(layer->ranges->lower[term->source][j] - zero, 0);
+            double upper = qv_max(layer->ranges->upper[term->source][j] - zero, 0);
             sums->source[j] = (absolute ? upper - lower : upper + lower) / 2;
         }
         apply_to(term, size, sums, absolute ? QV_PRODUCT_ABSOLUTE : QV_PRODUCT_DOUBLE,
@@ -80,20 +80,21 @@ static void add_products(const struct qv_audit *audit, const struct qv_term *ter
 
 /* Covers the sum of any of an element's products, with or without its bias. A product is a weight
  * times (source - zero); or, if `raw`, times the source itself. */
-static bool cover_partial_sums(const struct qv_audit *audit, const struct qv_node *node, bool raw,
-                               struct qv_range *range)
+static bool cover_partial_sums(struct qv_audit_layer *layer, bool raw)
 {
-    const struct qv_graph *graph = qv_plan_graph(audit->plan);
+    const struct qv_graph *graph = layer->graph;
+    const struct qv_node *node = &graph->nodes[layer->node];
+    struct qv_range *range = &layer->partial;
     const struct qv_affine *affine = &node->affine;
     struct qv_arena arena = {0};
     struct signed_sums sums = {QV_NEW(&arena, double, node->size),
-                               QV_NEW(&arena, double, node->size), audit->ranges.scratch[0],
-                               audit->ranges.scratch[1], audit->ranges.scratch[2]};
+                               QV_NEW(&arena, double, node->size), layer->ranges->scratch[0],
+                               layer->ranges->scratch[1], layer->ranges->scratch[2]};
     double *folded = QV_NEW(&arena, double, node->size);
     bool fine = sums.lower && sums.upper && folded;
     for (size_t k = 0; fine && k < affine->term_count; k++) {
         const struct qv_term *term = &affine->terms[k];
-        add_products(audit, term, node->size, raw ? 0 : term->zero, &sums);
+        add_products(layer, term, node->size, raw ? 0 : term->zero, &sums);
         if (raw)
             add_padding(term, node->size, graph->nodes[term->source].size, &sums, folded);
     }
@@ -115,7 +116,7 @@ static struct qv_range levels_of(const struct qv_table *table)
 
 static void count_neurons(struct qv_audit *audit, struct qv_audit_layer *layer)
 {
-    const struct qv_graph *graph = qv_plan_graph(audit->plan);
+    const struct qv_graph *graph = layer->graph;
     const struct qv_node *sum = &graph->nodes[layer->node];
     qv_id id = qv_graph_sole_reader(graph, layer->node);
     if (!layer->number || id == QV_NO_NODE || graph->nodes[id].kind != QV_MAP)
@@ -128,7 +129,7 @@ static void count_neurons(struct qv_audit *audit, struct qv_audit_layer *layer)
         for (size_t i = channel; i < sum->size; i += layer->channels) {
             const struct qv_table *table = qv_node_table(&graph->nodes[id], i);
             struct qv_range image =
-                qv_table_image(table, qv_ranges_at(&audit->ranges, layer->node, i));
+                qv_table_image(table, qv_ranges_at(layer->ranges, layer->node, i));
             if (image.lower < image.upper)
                 continue;
             struct qv_range levels = levels_of(table);
@@ -145,7 +146,7 @@ static void count_neurons(struct qv_audit *audit, struct qv_audit_layer *layer)
  * runtime's own limit holds as well. */
 static void choose_limit(const struct qv_audit *audit, struct qv_audit_layer *layer)
 {
-    const struct qv_node *node = &qv_plan_graph(audit->plan)->nodes[layer->node];
+    const struct qv_node *node = &layer->graph->nodes[layer->node];
     const struct qv_option *stated = &audit->plan->options->accumulator_bits;
     layer->limit = qv_node_limit(node);
     if (!node->integer)
@@ -159,12 +160,12 @@ static void choose_limit(const struct qv_audit *audit, struct qv_audit_layer *la
 
 static bool describe(struct qv_audit *audit, struct qv_audit_layer *layer)
 {
-    const struct qv_node *node = &qv_plan_graph(audit->plan)->nodes[layer->node];
-    const double *band = audit->ranges.band[layer->node];
+    const struct qv_node *node = &layer->graph->nodes[layer->node];
+    const double *band = layer->ranges->band[layer->node];
     bool bounded = true;
     layer->accumulator = layer->partial = QV_NOTHING;
     for (size_t i = 0; i < node->size; i++) {
-        struct qv_range range = qv_ranges_at(&audit->ranges, layer->node, i);
+        struct qv_range range = qv_ranges_at(layer->ranges, layer->node, i);
         layer->accumulator =
             qv_range_cover(qv_range_cover(layer->accumulator, range.lower), range.upper);
         bounded &= !band || band[i] <= FLT_MAX;
@@ -178,8 +179,7 @@ static bool describe(struct qv_audit *audit, struct qv_audit_layer *layer)
         snprintf(layer->overflow.reason, sizeof layer->overflow.reason, "%s",
                  node->integer ? "timeout" : "nothing keeps these floats finite; give a --range");
     count_neurons(audit, layer);
-    return !node->integer || (cover_partial_sums(audit, node, false, &layer->partial) &&
-                              cover_partial_sums(audit, node, true, &layer->partial));
+    return !node->integer || (cover_partial_sums(layer, false) && cover_partial_sums(layer, true));
 }
 
 static bool check_options(const struct qv_plan *plan, struct qv_error *error)
@@ -198,10 +198,9 @@ static bool check_options(const struct qv_plan *plan, struct qv_error *error)
 
 /* Where only a quantiser reads the input, its span stands for all that lies beyond. Nothing else
  * may clip the range in force, since that is the one that is reported. */
-static bool set_box(struct qv_audit *audit, struct qv_error *error)
+static bool set_box(struct qv_ranges *ranges, const struct qv_graph *graph,
+                    const struct qv_units *units, struct qv_error *error)
 {
-    const struct qv_graph *graph = qv_plan_graph(audit->plan);
-    const struct qv_units *units = &audit->plan->units;
     struct qv_range span = qv_pattern_span(graph, units);
     struct qv_range defined = graph->nodes[0].range;
     for (size_t i = 0; i < units->size; i++) {
@@ -212,25 +211,21 @@ static bool set_box(struct qv_audit *audit, struct qv_error *error)
                 error,
                 "the model is only understood on inputs in %g:%g. Give a --range within that",
                 defined.lower, defined.upper);
-        audit->ranges.lower[0][i] = box.lower;
-        audit->ranges.upper[0][i] = box.upper;
+        ranges->lower[0][i] = box.lower;
+        ranges->upper[0][i] = box.upper;
     }
     return true;
 }
 
-bool qv_audit_init(struct qv_audit *audit, const struct qv_plan *plan, struct qv_error *error)
+static bool add_layers(struct qv_audit *audit, const struct qv_graph *graph, struct qv_error *error)
 {
-    const struct qv_graph *graph = qv_plan_graph(plan);
-    *audit = (struct qv_audit){.plan = plan};
-    if (!check_options(plan, error))
-        return false;
-    audit->layers = QV_NEW(&audit->arena, struct qv_audit_layer, graph->count);
-    if (!audit->layers || !qv_ranges_init(&audit->ranges, graph, &audit->arena))
+    struct qv_ranges *ranges = QV_NEW(&audit->arena, struct qv_ranges, 1);
+    if (!ranges || !qv_ranges_init(ranges, graph, &audit->arena))
         return qv_fail_memory(error);
-    if (!set_box(audit, error))
+    if (!set_box(ranges, graph, &audit->plan->units, error))
         return false;
     for (qv_id id = 1; id < graph->count; id++)
-        qv_ranges_step(&audit->ranges, graph, id);
+        qv_ranges_step(ranges, graph, id);
     size_t layers = 0;
     for (qv_id id = 1; id < graph->count; id++) {
         const struct qv_node *node = &graph->nodes[id];
@@ -239,10 +234,27 @@ bool qv_audit_init(struct qv_audit *audit, const struct qv_plan *plan, struct qv
         if (node->kind != QV_AFFINE || !(trained || node->affine.bits))
             continue;
         struct qv_audit_layer *layer = &audit->layers[audit->count++];
-        *layer = (struct qv_audit_layer){.node = id, .number = trained ? layers : 0};
+        *layer = (struct qv_audit_layer){
+            .graph = graph, .ranges = ranges, .node = id, .number = trained ? layers : 0};
         if (!describe(audit, layer))
             return qv_fail_memory(error);
     }
+    return true;
+}
+
+bool qv_audit_init(struct qv_audit *audit, const struct qv_plan *plan, struct qv_error *error)
+{
+    const struct qv_subject *subject = &plan->subject;
+    *audit = (struct qv_audit){.plan = plan};
+    if (!check_options(plan, error))
+        return false;
+    size_t nodes = 0;
+    for (size_t k = 0; k < subject->count; k++)
+        nodes += subject->profiles[k].graph->count;
+    audit->layers = QV_NEW(&audit->arena, struct qv_audit_layer, nodes);
+    for (size_t k = 0; audit->layers && k < subject->count; k++)
+        if (!add_layers(audit, subject->profiles[k].graph, error))
+            return false;
     return !qv_arena_failed(&audit->arena) || qv_fail_memory(error);
 }
 
@@ -291,12 +303,15 @@ static json_t *neurons_of(const struct qv_audit_layer *layer)
 json_t *qv_audit_record(const struct qv_audit *audit, const struct qv_audit_layer *layer,
                         const char *path)
 {
-    const struct qv_node *node = &qv_plan_graph(audit->plan)->nodes[layer->node];
+    const struct qv_node *node = &layer->graph->nodes[layer->node];
     json_t *record = json_pack(
         "{sssisosososososs}", "type", "layer", "node", (int)layer->node, "layer",
         number_unless_zero((double)layer->number), "name", qv_record_text(node->name),
         "accumulator", qv_record_range(layer->accumulator), "bits", number_unless_zero(layer->bits),
         "limit", qv_record_range(layer->limit), "overflow", qv_audit_overflow_name(layer));
+    if (audit->plan->subject.any)
+        record =
+            qv_record_with(record, "runtime", json_string(qv_runtime_name(layer->graph->runtime)));
     if (layer->overflow.outcome == QV_OUTCOME_UNKNOWN)
         record = qv_record_with(record, "reason", qv_record_text(layer->overflow.reason));
     if (layer->input)

@@ -8,6 +8,8 @@
 #include <jansson.h>
 
 struct qv_audit_layer {
+    const struct qv_graph *graph; /* of one runtime */
+    const struct qv_ranges *ranges;
     qv_id node;
     size_t number; /* among those with trained weights, from 1; 0 for another sum */
 
@@ -32,9 +34,8 @@ struct qv_audit_layer {
 struct qv_audit {
     struct qv_arena arena;
     const struct qv_plan *plan;
-    struct qv_ranges ranges;
     size_t count;
-    struct qv_audit_layer *layers;
+    struct qv_audit_layer *layers; /* runtime by runtime, where those differ */
 };
 
 /* Bounds every sum by intervals. The caller releases the arena even on failure. */

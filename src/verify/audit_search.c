@@ -36,7 +36,7 @@ static bool list_suspects(struct overflow_search *search, size_t size)
     struct qv_range limit = search->layer->limit;
     struct suspect *suspects = QV_NEW(&search->arena, struct suspect, 2 * size);
     for (uint32_t i = 0; suspects && i < size; i++) {
-        struct qv_range range = qv_ranges_at(&search->audit->ranges, search->layer->node, i);
+        struct qv_range range = qv_ranges_at(search->layer->ranges, search->layer->node, i);
         if (range.upper > limit.upper)
             suspects[search->count++] = (struct suspect){
                 limit.upper - range.upper, {false, i, -1}, {1, NULL, limit.upper + 1, false}};
@@ -88,7 +88,7 @@ static void ask(const struct overflow_search *search, const struct qv_lineup *li
                 double deadline)
 {
     const struct qv_plan *plan = search->audit->plan;
-    const struct qv_ranges *ranges = &search->audit->ranges;
+    const struct qv_ranges *ranges = search->layer->ranges;
     struct qv_audit_layer *layer = search->layer;
     struct qv_property property = {.violation_count = count, .violations = search->violations};
     struct qv_query *query =
@@ -132,7 +132,7 @@ static void decide(const struct overflow_search *search, double deadline)
 
 void qv_audit_search(struct qv_audit *audit, struct qv_audit_layer *layer, double deadline)
 {
-    const struct qv_graph *graph = qv_plan_graph(audit->plan);
+    const struct qv_graph *graph = layer->graph;
     size_t open = 0;
     for (const struct qv_audit_layer *later = layer; later < audit->layers + audit->count; later++)
         open += later->overflow.timed_out;

@@ -217,9 +217,7 @@ void qv_brightness_search(struct qv_survey *survey)
     struct qv_arena *arena = &survey->arena;
     struct dial dial = {.survey = survey,
                         .size = units->size,
-                        .whole =
-                            units->whole && qv_units_whole_radii(units, radius.unit) &&
-                            (units->quantised || radius.unit == QV_UNIT_REAL || units->step == 1),
+                        .whole = qv_brightness_whole(units, radius.unit),
                         .point = QV_NEW(arena, double, units->size),
                         .other = QV_NEW(arena, double, units->size),
                         .scratch = QV_NEW(arena, double, units->size)};

@@ -263,6 +263,9 @@ bool qv_flips_check(const struct qv_plan *plan, struct qv_error *error)
         return qv_fail(
             error,
             "--bit-flips needs the integer weights of a .tflite file as it stands, without --bits");
+    if (plan->subject.count > 1)
+        return qv_fail(
+            error, "--bit-flips: the runtimes differ on this model, so --runtime must name one");
     if (qv_plan_output_size(plan) < 2)
         return qv_fail(error,
                        "--bit-flips: the model has one output, so there is no class to change");

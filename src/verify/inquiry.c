@@ -95,7 +95,7 @@ bool qv_inquiry_check_options(const struct qv_plan *plan, const char *command,
     for (size_t k = 0; k < qv_option_count(); k++) {
         struct qv_option_row row = qv_option_row(k);
         const struct qv_option *option = qv_option_of(options, &row);
-        bool foreign = row.group & (QV_GROUP_PATTERN | QV_GROUP_ESTIMATE | QV_GROUP_VNNLIB) ||
+        bool foreign = row.group & (QV_GROUP_ESTIMATE | QV_GROUP_VNNLIB) ||
                        strcmp(row.name, "certificates") == 0 || option == &options->assert;
         if (foreign && option->given && (!option->carried || option != &options->assert))
             return qv_fail(error, "%s does not take --%s%s", command, row.name,

@@ -102,7 +102,8 @@ static bool set_free(struct qv_plan *plan, struct qv_pattern *pattern, struct qv
     pattern->freely = true;
     if (!units->quantised && units->source == QV_RANGE_TYPE) {
         pattern->span = qv_pattern_span(qv_plan_graph(plan), units);
-        if (!isfinite(qv_range_magnitude(pattern->span)))
+        /* A second model may tell inputs apart that the first one's quantiser does not. */
+        if (!isfinite(qv_range_magnitude(pattern->span)) || plan->purpose == QV_PURPOSE_COMPARE)
             return qv_fail(error,
                            "--%s would let a float input take any value. Give the valid ones, such "
                            "as --range 0:1, or a radius with --eps",
@@ -126,8 +127,8 @@ static bool read_positions(struct qv_plan *plan, struct qv_pattern *pattern, uin
         return qv_fail(error, "--%s: %ju is not from 1 to %zu, as the input has %zux%zu positions",
                        pattern->name, (uintmax_t)size, most, grid->height, grid->width);
     pattern->size = (size_t)size;
-    return plan->units.radius_count || plan->purpose != QV_PURPOSE_VERIFY ||
-           set_free(plan, pattern, error);
+    bool frees = plan->purpose == QV_PURPOSE_VERIFY || plan->purpose == QV_PURPOSE_COMPARE;
+    return plan->units.radius_count || !frees || set_free(plan, pattern, error);
 }
 
 static void describe(struct qv_pattern *pattern)
@@ -170,8 +171,11 @@ bool qv_pattern_read(struct qv_plan *plan, struct qv_error *error)
         return qv_fail(error, "--grid applies to --patch and --pixels, and neither is given");
     if (!pattern.name)
         return true;
-    if (plan->purpose > QV_PURPOSE_RADIUS)
-        return qv_fail(error, "--%s applies to verify and radius only", pattern.name);
+    if (plan->purpose == QV_PURPOSE_OPTIMIZE)
+        return qv_fail(error, "--%s applies to verify, radius and compare only", pattern.name);
+    if (plan->purpose == QV_PURPOSE_COMPARE && !plan->row_count)
+        return qv_fail(error, "--%s is a region around samples, and there are none. Add --inputs",
+                       pattern.name);
     if (plan->trust == QV_TRUST_CHECKED || options->certificates.text)
         return qv_fail(
             error,

@@ -28,6 +28,13 @@ bool qv_pattern_read(struct qv_plan *plan, struct qv_error *error);
  * everything. */
 struct qv_range qv_pattern_span(const struct qv_graph *graph, const struct qv_units *units);
 
+/* Whether only whole offsets of --brightness give different inputs. */
+static inline bool qv_brightness_whole(const struct qv_units *units, enum qv_unit unit)
+{
+    return units->whole && qv_units_whole_radii(units, unit) &&
+           (units->quantised || unit == QV_UNIT_REAL || units->step == 1);
+}
+
 /* Keeps counterexamples within the span. The pattern may be NULL. */
 void qv_pattern_trim(const struct qv_pattern *pattern, struct qv_region *region,
                      const double *sample, size_t size);

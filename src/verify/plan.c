@@ -58,7 +58,8 @@ static bool prepare(struct qv_plan *plan, const struct qv_options *user,
         return qv_fail_memory(error);
     plan->property.logits = options->scores.whole == QV_SCORES_LOGITS;
     plan->property.ties_first = options->ties.whole == QV_TIES_FIRST;
-    if (plan->purpose <= QV_PURPOSE_RUN && plan->subject.count > 1)
+    if (plan->purpose <= QV_PURPOSE_RUN && plan->purpose != QV_PURPOSE_AUDIT &&
+        plan->subject.count > 1)
         return qv_fail(error, "the runtimes differ on this model, so --runtime must name one");
     return (plan->purpose == QV_PURPOSE_NETWORK || qv_plan_ask(plan, held, &sample, error)) &&
            read_shard(plan, error) && qv_estimate_read(plan, error) &&

@@ -10,6 +10,7 @@
 
 enum qv_purpose {
     QV_PURPOSE_NETWORK, /* under one runtime, and nothing else */
+    QV_PURPOSE_AUDIT,   /* as the next, but under any number of runtimes */
     QV_PURPOSE_MODEL,   /* the network, with samples and radii if there are any */
     QV_PURPOSE_RUN,     /* needs samples */
     QV_PURPOSE_VERIFY,  /* a query per row and radius, or one for a VNN-LIB file */

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "ir/evaluate.h"
 #include "ir/same.h"
-#include "verify/inquiry.h"
 
 #include <string.h>
 
@@ -51,9 +50,14 @@ static bool read_others(struct qv_plan *plan, struct qv_error *error)
         rivalry->own_bytes = true;
         if (!qv_source_read(&rivalry->source, options->other.text, error))
             return false;
-    } else if (!options->other_runtime.text && !options->other_bits.text && !options->bits.text) {
-        return qv_fail(error, "there is nothing to compare with. Name a second model, or give "
-                              "--other-runtime or --other-bits");
+    } else if (!options->other_runtime.text && !options->other_bits.text && !options->bits.text &&
+               !options->iterations.text) {
+        return qv_fail(error,
+                       "there is nothing to compare with. Name a second model, or give "
+                       "--other-runtime%s",
+                       plan->subject.any
+                           ? ", such as tflite-micro, to meet each runtime of the first"
+                           : " or --other-bits");
     }
     if (!add_other(plan, any ? NULL : runtime, error))
         return false;
@@ -91,6 +95,11 @@ static bool add_match(struct qv_plan *plan, const struct qv_graph *first, const 
         !qv_agreement_init(&match->agreement, &match->product, plan->property.logits, tolerance,
                            *unit == 'l', error))
         return false;
+    for (size_t side = 0; plan->pattern && side < 2; side++) {
+        match->alone[side].graph = match->product.alone[side];
+        if (!qv_front_init(&match->alone[side].front, match->alone[side].graph, error))
+            return false;
+    }
     return !text || *unit || tolerance < 1 || match->agreement.scale[0] == 1 ||
            qv_fail(error,
                    "--tolerance: %s is ambiguous on quantised outputs. Add the suffix: %slsb for "
@@ -141,6 +150,8 @@ void qv_rivalry_release(struct qv_rivalry *rivalry)
     if (!rivalry)
         return;
     for (size_t k = 0; k < rivalry->match_count; k++) {
+        qv_front_release(&rivalry->matches[k].alone[0].front);
+        qv_front_release(&rivalry->matches[k].alone[1].front);
         qv_product_release(&rivalry->matches[k].product);
         qv_graph_free(rivalry->matches[k].adapter);
     }
@@ -162,10 +173,10 @@ const double *qv_rivalry_input(const struct qv_rivalry *rivalry, const double *i
     return values[qv_graph_last(adapter)];
 }
 
-static void decide_match(struct qv_inquiry *inquiry, const struct qv_match *match, double deadline,
-                         struct qv_comparison_result *found)
+void qv_match_compare(struct qv_inquiry *inquiry, const struct qv_match *match,
+                      const struct qv_region *region, double deadline,
+                      struct qv_comparison_result *found)
 {
-    const struct qv_region *region = &inquiry->region;
     struct qv_result *result = &inquiry->desk->result;
     struct qv_comparer comparer = {.product = &match->product,
                                    .agreement = &match->agreement,
@@ -184,6 +195,16 @@ static void decide_match(struct qv_inquiry *inquiry, const struct qv_match *matc
 #define X(name, help) result->counters.name += found->counters.name;
     QV_COUNTERS(X)
 #undef X
+}
+
+static void decide_match(struct qv_inquiry *inquiry, const struct qv_match *match, double deadline,
+                         struct qv_comparison_result *found)
+{
+    struct qv_result *result = &inquiry->desk->result;
+    if (inquiry->plan->pattern)
+        qv_match_survey(inquiry, match, deadline, found);
+    else
+        qv_match_compare(inquiry, match, &inquiry->region, deadline, found);
     result->engine = found->method ? found->method : result->engine;
     result->label = match->agreement.classes ? found->classes[0] : QV_NO_LABEL;
     if (found->verdict != QV_FALSIFIED)

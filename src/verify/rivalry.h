@@ -3,14 +3,14 @@
 #define QV_VERIFY_RIVALRY_H
 
 #include "compare/compare.h"
-#include "verify/plan.h"
-#include "verify/result.h"
+#include "verify/inquiry.h"
 
 struct qv_match {
     const char *runtimes[2];
     struct qv_graph *adapter;
     struct qv_product_graph product;
     struct qv_agreement agreement;
+    struct qv_profile alone[2]; /* for a pattern: each side's graph, and its front */
 };
 
 struct qv_rivalry {
@@ -36,6 +36,13 @@ static inline const char *qv_rivalry_runtime(const struct qv_rivalry *rivalry)
 /* The second model's input for one of the first's, or NULL if memory runs out. */
 const double *qv_rivalry_input(const struct qv_rivalry *rivalry, const double *input,
                                struct qv_arena *arena);
+
+/* Compares a match on one box, or on the plan's pattern. A difference is left on the desk. */
+void qv_match_compare(struct qv_inquiry *inquiry, const struct qv_match *match,
+                      const struct qv_region *region, double deadline,
+                      struct qv_comparison_result *found);
+void qv_match_survey(struct qv_inquiry *inquiry, const struct qv_match *match, double deadline,
+                     struct qv_comparison_result *found);
 
 /* Answers one query. */
 void qv_rivalry_decide(const struct qv_plan *plan, size_t number, double deadline,

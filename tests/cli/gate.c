@@ -51,6 +51,19 @@ Test(gate, takes_regions_audits_and_comparisons)
         "qverify report r-results/results.jsonl --output - | grep 'overflow</span> reachable'");
 }
 
+Test(gate, a_check_leaves_out_the_shared_keys_that_it_cannot_take)
+{
+    scratch_text("p.vnnlib", "(declare-const X_0 Real)(declare-const X_1 Real)"
+                             "(declare-const Y_0 Real)(declare-const Y_1 Real)"
+                             "(assert (<= X_0 5))(assert (>= Y_0 6))");
+    expect_gate(0, "PASSED: 5 of 5",
+                TOP "select = 0\neps = 1\ncertificates = proofs\n[box]\n[file]\nvnnlib = p.vnnlib\n"
+                    "[light]\nbrightness = 9\n[pixel]\npixels = 1\n"
+                    "[same]\ncommand = compare\nother = int8.qnn\n");
+    assert_shell("test -s proofs/box/row0_eps1lsb.qvc && test -s proofs/file/p.qvc");
+    expect_gate(3, "--trust checked", TOP "trust = checked\n[light]\nbrightness = 9\n");
+}
+
 Test(gate, nothing_passes_vacuously)
 {
     expect_gate(1, "needs 100%", TOP "[a]\neps = 1\nmax-unknown = 0\n");

@@ -76,6 +76,14 @@ Test(compare_command, sees_through_conversions_of_input_and_output)
     expect_verdicts("v", "compare", PLAIN, others[0], "--tolerance", "0", "--timeout", "5");
 }
 
+Test(compare_command, takes_the_fixed_point_as_the_other_of_its_iterations)
+{
+#define STEPS \
+    "compare", MODELS "/equilibrium.qnn", "--select", "0", "--eps", "0", "--tolerance", "0.01"
+    expect_verdicts("f", STEPS, "--iterations", "1");
+    expect_verdicts("v", STEPS, "--iterations", "40");
+}
+
 Test(compare_command, refuses_slips)
 {
     assert_refused("nothing to compare", "compare", "int8.qnn");
@@ -84,7 +92,7 @@ Test(compare_command, refuses_slips)
     assert_refused("missing.qnn", "compare", "int8.qnn", "missing.qnn");
     assert_refused("not an amount", "compare", "int8.qnn", "int8.qnn", "--tolerance", "-1");
     assert_refused("overwrite", "compare", "int8.qnn", "float.qnn", "--json", "float.qnn");
-    assert_refused("does not take --pixels", "compare", "int8.qnn", "int8.qnn", "--pixels", "1");
+    assert_refused("Add --inputs", "compare", "int8.qnn", "int8.qnn", "--pixels", "1");
 }
 
 Test(compare_command, runs_the_examples_of_the_manual)

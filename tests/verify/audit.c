@@ -3,6 +3,7 @@
 #include "ir/evaluate.h"
 #include "ir/property.h"
 #include "qverify.h"
+#include "support/corpus.h"
 #include "support/graphs.h"
 
 #include <stdlib.h>
@@ -222,4 +223,29 @@ Test(audit, covers_all_of_the_range_that_it_reports)
     assert_refused("Give a --range", "audit", "large.qnn", "--integer-inputs");
     cr_expect_eq(run_program("audit", "large.qnn", "--integer-inputs", "--range", "0:255").status,
                  0);
+}
+
+Test(audit, covers_each_runtime_under_any)
+{
+    const char *path = MODELS "/fashion.tflite";
+    struct outcome one = run_json("audit", path, "--runtime", "cmsis-nn-single");
+    struct outcome any = run_json("audit", path, "--runtime", "any");
+    cr_assert_eq(any.status, 0, "%s", any.err);
+    size_t layers = json_array_size(one.records) - 2;
+    size_t matched = 0;
+    for (size_t k = 0; k + 2 < json_array_size(any.records); k++)
+        if (strcmp(text_of(record_at(any, k), "runtime"), "cmsis-nn-single") == 0)
+            cr_expect(json_equal(json_object_get(record_at(any, k), "accumulator"),
+                                 json_object_get(record_at(one, matched++), "accumulator")));
+    cr_expect(matched == layers && json_array_size(any.records) - 2 >= 2 * layers);
+}
+
+/* Its dead channels have biases of 2^30 and a multiplier of 0, so arm_nn_requantize gives 0. */
+Test(audit, a_factor_that_vanishes_needs_no_headroom)
+{
+    need_corpus();
+    cr_expect_eq(
+        run_program("audit", CORPUS "/tflite/vww_96_int8.tflite", "--runtime", "cmsis-nn-single")
+            .status,
+        0);
 }

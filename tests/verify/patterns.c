@@ -315,3 +315,91 @@ Test(patterns, an_estimate_is_no_proof_but_can_falsify)
     cr_expect(fabs(number_of(query_at(outcome, 0), "estimate.share_at_most") - 0.004594582648473) <
               1e-12);
 }
+
+/* Whether two networks' classes differ on some input of a pattern, and their scores by how much. */
+struct pair {
+    const struct qv_graph *graphs[2];
+    double **values[2];
+    double input[SIZE];
+    bool differ;
+    double most;
+};
+
+static void judge_pair(struct pair *pair)
+{
+    const double *scores[2];
+    for (size_t side = 0; side < 2; side++) {
+        memcpy(pair->values[side][0], pair->input, sizeof pair->input);
+        qv_evaluate(pair->graphs[side], pair->values[side]);
+        scores[side] = pair->values[side][qv_graph_last(pair->graphs[side])];
+    }
+    pair->differ |= qv_argmax(scores[0], CLASSES) != qv_argmax(scores[1], CLASSES);
+    for (size_t j = 0; j < CLASSES; j++)
+        pair->most = fmax(pair->most, fabs(scores[0][j] - scores[1][j]));
+}
+
+static void survey_pair(struct pair *pair, const double *sample, bool brightness)
+{
+    enum { LEVELS = TOP + 1 };
+    pair->differ = false;
+    pair->most = 0;
+    for (int k = 0; k < (brightness ? 3 : POSITIONS * LEVELS * LEVELS); k++) {
+        for (size_t i = 0; i < SIZE; i++)
+            pair->input[i] = qv_clamp(sample[i] + (brightness ? k - 1 : 0), 0, TOP);
+        size_t at = (size_t)k / LEVELS / LEVELS * CHANNELS;
+        if (!brightness) {
+            pair->input[at] = k % LEVELS;
+            pair->input[at + 1] = k / LEVELS % LEVELS;
+        }
+        judge_pair(pair);
+    }
+}
+
+static void check_comparison(struct pair *pair, const double *samples, bool brightness,
+                             size_t *seen)
+{
+#define COMPARE                                                               \
+    "compare", "net.qnn", "other.qnn", "--inputs", "rows.npy", "--jobs", "1", \
+        brightness ? "--brightness" : "--pixels", "1"
+    struct outcome classes = run_json(COMPARE);
+    struct outcome scores = run_json(COMPARE, "--tolerance", "6");
+    for (size_t row = 0; row < ROWS; row++) {
+        survey_pair(pair, samples + row * SIZE, brightness);
+        cr_assert_eq(verdicts_of(classes)[row], pair->differ ? 'f' : 'v', "%s%s", classes.out,
+                     classes.err);
+        cr_assert_eq(verdicts_of(scores)[row], pair->most > 6 ? 'f' : 'v', "%s%s", scores.out,
+                     scores.err);
+        cr_assert(!(number_of(query_at(scores, row), "difference.lower") > pair->most) &&
+                  !(number_of(query_at(scores, row), "difference.upper") < pair->most));
+        seen[pair->differ]++;
+        seen[2 + (pair->most > 6)]++;
+    }
+}
+
+Test(patterns, compare_agrees_with_brute_force)
+{
+    size_t seen[4] = {0};
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        struct qv_random random = {seed};
+        struct qv_arena arena = {0};
+        struct qv_model first = write_model(seed % 2 ? CONVOLUTION : DENSE, &random);
+        char *text =
+            qv_arena_text(&arena, scratch_read("net.qnn"), strlen(scratch_read("net.qnn")));
+        strstr(text, "factor 0.4")[strlen("factor 0.")] = '5';
+        scratch_text("other.qnn", text);
+        struct qv_model second = model_from_file("other.qnn");
+        struct pair pair = {
+            .graphs = {first.graph, second.graph},
+            .values = {qv_values_new(first.graph, &arena), qv_values_new(second.graph, &arena)}};
+        double samples[ROWS * SIZE];
+        for (size_t i = 0; i < QV_COUNT(samples); i++)
+            samples[i] = qv_random_between(&random, 0, TOP);
+        scratch_npy("rows.npy", QV_UINT8, (struct qv_shape){2, {ROWS, SIZE}}, samples);
+        check_comparison(&pair, samples, false, seen);
+        check_comparison(&pair, samples, true, seen);
+        qv_model_release(&first);
+        qv_model_release(&second);
+        qv_arena_release(&arena);
+    }
+    cr_expect(seen[0] && seen[1] && seen[2] && seen[3]);
+}

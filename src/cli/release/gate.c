@@ -172,7 +172,7 @@ static bool rehearse(struct gate *gate, size_t position)
                  check_apart(gate, &call, check->results) && read_baseline(check, &baseline, error);
     enum qv_purpose purpose;
     if (!qv_command_purpose(check->command, &purpose))
-        purpose = QV_PURPOSE_MODEL;
+        purpose = QV_PURPOSE_AUDIT;
     plan = ready ? qv_plan_new(&call.source, check->options, NULL, purpose, error) : NULL;
     ready = plan != NULL;
     ready = ready && (!check->results ||

@@ -120,15 +120,36 @@ static bool applies(const struct key *key, const struct qv_command *command)
     return key->position <= COMMAND || qv_limit_applies(QV_MAX_REGRESSIONS, command->name);
 }
 
-/* An audit covers all inputs and makes no certificates, so it refuses what other checks share. */
+static bool has_any(const struct qv_spec_section *section, const char *keys)
+{
+    for (const struct qv_spec_line *line = section->lines; line < section->lines + section->count;
+         line++)
+        if (qv_word_among(line->key, strlen(line->key), keys) && strcmp(line->value, "none") != 0)
+            return true;
+    return false;
+}
+
+/* A check that names its own kind of region leaves out what describes another. Comparisons,
+ * patterns and audits make no certificates, and an audit covers all inputs. */
 static bool is_inherited(const char *key, const struct qv_gate_check *check,
                          const struct qv_spec_section *top, const struct qv_spec_section *own)
 {
     size_t length = strlen(key);
-    if (strcmp(check->command->name, "audit") != 0)
-        return true;
     bool flips = find_line(own, "bit-flips") || find_line(top, "bit-flips");
     bool calibrated = find_line(own, "calibrate") || find_line(top, "calibrate");
+    if (has_any(own, "vnnlib"))
+        return !qv_word_among(key, length,
+                              "inputs|labels|select|eps|assert|patch|pixels|brightness|grid") &&
+               (calibrated || !qv_word_among(key, length, "scale|mean|std|layout"));
+    if (has_any(own, "brightness") && qv_word_among(key, length, "eps|grid"))
+        return false;
+    if (has_any(own, "patch|pixels|brightness") &&
+        qv_word_among(key, length, "patch|pixels|brightness|certificates"))
+        return false;
+    if (strcmp(check->command->name, "compare") == 0)
+        return !qv_word_among(key, length, "certificates|assert|ties");
+    if (strcmp(check->command->name, "audit") != 0)
+        return true;
     return !qv_word_among(key, length, "certificates|trust") &&
            (flips || !qv_word_among(key, length, "inputs|labels|select")) &&
            (flips || calibrated || !qv_word_among(key, length, "scale|layout"));
