@@ -142,7 +142,7 @@ static bool visit(struct qv_worker *worker)
         return false;
     qv_incumbent_round(worker, 0);
     struct qv_split split;
-    enum qv_choice choice = qv_split_choose(search, 0, &split);
+    enum qv_split_kind choice = qv_split_choose(search, 0, &split);
     if (choice == QV_SPLIT_NONE) {
         worker->stuck = UNDECIDABLE;
         return false;

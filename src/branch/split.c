@@ -246,7 +246,7 @@ static bool few_inputs(const struct qv_search *search)
     return input_bits(search, bits) < bits;
 }
 
-enum qv_choice qv_split_choose(struct qv_search *search, float noise, struct qv_split *split)
+enum qv_split_kind qv_split_choose(struct qv_search *search, float noise, struct qv_split *split)
 {
     const struct qv_slice *slice = search->slice;
     if (few_inputs(search) && split_input(search, split))

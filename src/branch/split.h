@@ -15,14 +15,14 @@ struct qv_split {
     float loss;    /* and at what all the splits that are due will add */
 };
 
-enum qv_choice {
+enum qv_split_kind {
     QV_SPLIT_INNER,
     QV_SPLIT_LEAF, /* every neuron is fixed, so the split is of an input */
     QV_SPLIT_NONE,
 };
 
 /* After qv_search_bound. Each neuron's score is multiplied by up to 1 + noise. */
-enum qv_choice qv_split_choose(struct qv_search *search, float noise, struct qv_split *split);
+enum qv_split_kind qv_split_choose(struct qv_search *search, float noise, struct qv_split *split);
 
 struct qv_undo {
     struct qv_state state;

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-struct qv_claim qv_claim_new(const struct qv_system *system, struct qv_arena *arena)
+struct qv_loop_claim qv_loop_claim_new(const struct qv_system *system, struct qv_arena *arena)
 {
-    return (struct qv_claim){.multiplier = QV_NEW(arena, double, system->size),
-                             .weight = QV_NEW(arena, double, system->weights.stride)};
+    return (struct qv_loop_claim){.multiplier = QV_NEW(arena, double, system->size),
+                                  .weight = QV_NEW(arena, double, system->weights.stride)};
 }
 
 struct qv_spans qv_spans_new(const struct qv_system *system, struct qv_arena *arena)
@@ -20,22 +20,22 @@ void qv_spans_copy(struct qv_spans from, struct qv_spans to, size_t count)
     memcpy(to.upper, from.upper, count * sizeof *to.upper);
 }
 
-void qv_claim_settle(const struct qv_system *system, struct qv_claim *claim)
+void qv_loop_claim_settle(const struct qv_system *system, struct qv_loop_claim *claim)
 {
     claim->constant = qv_vector_dot(claim->multiplier, system->constant, system->size);
     qv_matrix_apply_absolute(&(struct qv_matrix){1, system->size, 0, claim->multiplier},
                              system->slop, &claim->error);
 }
 
-void qv_claim_weigh(const struct qv_system *system, struct qv_claim *claim)
+void qv_loop_claim_weigh(const struct qv_system *system, struct qv_loop_claim *claim)
 {
     qv_matrix_combine(&system->weights, claim->multiplier, claim->weight);
-    qv_claim_settle(system, claim);
+    qv_loop_claim_settle(system, claim);
 }
 
-QV_VECTORISED QV_FUSED static struct qv_claim_least
-add_up(const struct qv_system *system, struct qv_spans spans, const struct qv_claim *own,
-       double sign, const struct qv_claim *other, double price)
+QV_VECTORISED QV_FUSED static struct qv_loop_claim_least
+add_up(const struct qv_system *system, struct qv_spans spans, const struct qv_loop_claim *own,
+       double sign, const struct qv_loop_claim *other, double price)
 {
     double value = sign * own->constant - own->error + price * (other->constant - other->error);
     double slope = other->constant;
@@ -69,14 +69,16 @@ add_up(const struct qv_system *system, struct qv_spans spans, const struct qv_cl
         slope += at_left < at_right ? b[z_at + i] * left_z - q[i] * left
                                     : b[z_at + i] * right_z - q[i] * right;
     }
-    return (struct qv_claim_least){value, slope};
+    return (struct qv_loop_claim_least){value, slope};
 }
 
-struct qv_claim_least qv_claim_least_of_two(const struct qv_system *system, struct qv_spans spans,
-                                            const struct qv_claim *own, double sign,
-                                            const struct qv_claim *other, double price)
+struct qv_loop_claim_least qv_loop_claim_least_of_two(const struct qv_system *system,
+                                                      struct qv_spans spans,
+                                                      const struct qv_loop_claim *own, double sign,
+                                                      const struct qv_loop_claim *other,
+                                                      double price)
 {
-    struct qv_claim_least least = add_up(system, spans, own, sign, other, price);
+    struct qv_loop_claim_least least = add_up(system, spans, own, sign, other, price);
     least.value = isfinite(least.value) ? least.value - FLT_MIN : -INFINITY;
     return least;
 }

@@ -23,7 +23,7 @@ static double total_height(struct qv_spans spans, size_t count)
 }
 
 static void bound_goal(struct qv_system *system, const struct qv_narrower *narrower,
-                       struct qv_claim *claim, size_t number)
+                       struct qv_loop_claim *claim, size_t number)
 {
     struct qv_query *query = system->query;
     struct qv_goal *goal = &query->goals[number];
@@ -31,7 +31,7 @@ static void bound_goal(struct qv_system *system, const struct qv_narrower *narro
     for (size_t r = 0; r < system->rows; r++) {
         qv_narrower_substitute(narrower, r, claim);
         double least =
-            qv_claim_least(system, (struct qv_spans){system->lower, system->upper}, claim);
+            qv_loop_claim_least(system, (struct qv_spans){system->lower, system->upper}, claim);
         if (least > 0 && !goal->closed && query->proof) {
             struct qv_proof_block *draft = qv_proof_draft(query->proof);
             qv_system_record_refutation(draft, system, claim);
@@ -46,7 +46,7 @@ static void narrow_system(struct qv_system *system, bool hasty)
     struct qv_query *query = system->query;
     struct qv_spans spans = {system->lower, system->upper};
     struct qv_narrower narrower = qv_narrower_new(system, &system->arena);
-    struct qv_claim claim = qv_claim_new(system, &system->arena);
+    struct qv_loop_claim claim = qv_loop_claim_new(system, &system->arena);
     if (qv_arena_failed(&system->arena)) {
         qv_query_give_up(query, "out of memory");
         return;

@@ -35,7 +35,8 @@ bool qv_narrower_slant(struct qv_narrower *narrower, struct qv_spans spans)
     return qv_matrix_invert(&narrower->inverse, narrower->chosen);
 }
 
-void qv_narrower_substitute(const struct qv_narrower *narrower, size_t row, struct qv_claim *claim)
+void qv_narrower_substitute(const struct qv_narrower *narrower, size_t row,
+                            struct qv_loop_claim *claim)
 {
     const struct qv_system *system = narrower->system;
     const double *reads = qv_matrix_row(&system->weights, system->neurons + row) + system->z_at;
@@ -44,17 +45,17 @@ void qv_narrower_substitute(const struct qv_narrower *narrower, size_t row, stru
     memset(claim->multiplier, 0, system->size * sizeof *claim->multiplier);
     qv_matrix_combine(&narrower->inverse, claim->weight, claim->multiplier);
     claim->multiplier[system->neurons + row] = 1;
-    qv_claim_weigh(system, claim);
+    qv_loop_claim_weigh(system, claim);
 }
 
 /* The bound is concave in the price, and best where its corner spends just the gap. What is spent
  * falls about with the square of the price. */
 static double least_at_best_price(const struct qv_system *system, struct qv_spans spans,
-                                  const struct qv_claim *own, double sign,
+                                  const struct qv_loop_claim *own, double sign,
                                   const struct qv_shortfall *shortfall, float *price)
 {
     enum { TRIES = 2, FIRST_TRIES = 5 };
-    const struct qv_claim *other = shortfall->claim;
+    const struct qv_loop_claim *other = shortfall->claim;
     int tries = *price > 0 ? TRIES : FIRST_TRIES;
     float next = *price;
     if (!(*price > 0))
@@ -63,7 +64,8 @@ static double least_at_best_price(const struct qv_system *system, struct qv_span
     double best = -INFINITY;
     for (; tries > 0; tries--) {
         next = (float)qv_clamp(next, 1e-20, 1e20);
-        struct qv_claim_least least = qv_claim_least_of_two(system, spans, own, sign, other, next);
+        struct qv_loop_claim_least least =
+            qv_loop_claim_least_of_two(system, spans, own, sign, other, next);
         *price = least.value > best ? next : *price;
         best = qv_max(least.value, best);
         next *= (float)sqrt(qv_clamp(1 + least.slope / shortfall->gap, 0.25, 4));
@@ -87,12 +89,12 @@ static void choose(struct qv_narrower *narrower, struct qv_spans spans, bool all
 }
 
 /* Its least bounds a sum that was chosen. */
-static struct qv_claim claim_of(const struct qv_narrower *narrower, size_t place)
+static struct qv_loop_claim claim_of(const struct qv_narrower *narrower, size_t place)
 {
-    struct qv_claim claim = {.multiplier = qv_matrix_row(&narrower->multipliers, place),
-                             .weight = qv_matrix_row(&narrower->weights, place)};
-    qv_claim_settle(narrower->system, &claim);
-    qv_claim_add_sum(narrower->system, &claim, narrower->chosen[place]);
+    struct qv_loop_claim claim = {.multiplier = qv_matrix_row(&narrower->multipliers, place),
+                                  .weight = qv_matrix_row(&narrower->weights, place)};
+    qv_loop_claim_settle(narrower->system, &claim);
+    qv_loop_claim_add_sum(narrower->system, &claim, narrower->chosen[place]);
     return claim;
 }
 
@@ -101,23 +103,24 @@ void qv_narrower_image(struct qv_narrower *narrower, struct qv_spans spans, stru
     const struct qv_system *system = narrower->system;
     choose(narrower, spans, true);
     for (size_t k = 0; k < system->neurons; k++) {
-        struct qv_claim own = claim_of(narrower, k);
-        image.lower[k] = qv_claim_least_of_two(system, spans, &own, 1, &own, 0).value;
-        image.upper[k] = -qv_claim_least_of_two(system, spans, &own, -1, &own, 0).value;
+        struct qv_loop_claim own = claim_of(narrower, k);
+        image.lower[k] = qv_loop_claim_least_of_two(system, spans, &own, 1, &own, 0).value;
+        image.upper[k] = -qv_loop_claim_least_of_two(system, spans, &own, -1, &own, 0).value;
     }
 }
 
 /* `own` bounds sum k. False if its span comes out empty. */
 static bool narrow_sum(const struct qv_system *system, struct qv_spans spans, size_t k,
-                       const struct qv_claim *own, const struct qv_shortfall *shortfall,
+                       const struct qv_loop_claim *own, const struct qv_shortfall *shortfall,
                        struct qv_proof_block *block)
 {
     for (size_t upper = 0; upper < 2 && spans.lower[k] <= spans.upper[k]; upper++) {
         double sign = upper ? -1 : 1;
         double *end = upper ? &spans.upper[k] : &spans.lower[k];
         float *price = shortfall ? &shortfall->price[2 * k + upper] : &(float){0};
-        double least = shortfall ? least_at_best_price(system, spans, own, sign, shortfall, price)
-                                 : qv_claim_least_of_two(system, spans, own, sign, own, 0).value;
+        double least = shortfall
+                           ? least_at_best_price(system, spans, own, sign, shortfall, price)
+                           : qv_loop_claim_least_of_two(system, spans, own, sign, own, 0).value;
         if (least - sign * *end > WORTHWHILE * (spans.upper[k] - spans.lower[k])) {
             *end = sign * least;
             qv_system_record_end(block, k, upper, *price);
@@ -134,7 +137,7 @@ bool qv_narrower_run(struct qv_narrower *narrower, struct qv_spans spans,
     choose(narrower, spans, narrower->thorough);
     qv_system_record_round(block, system, narrower->slope, shortfall ? shortfall->claim : NULL);
     for (size_t c = 0; inhabited && c < narrower->multipliers.rows; c++) {
-        struct qv_claim own = claim_of(narrower, c);
+        struct qv_loop_claim own = claim_of(narrower, c);
         inhabited = narrow_sum(system, spans, narrower->chosen[c], &own, shortfall, block);
     }
     qv_system_record_round_over(block);

@@ -23,7 +23,8 @@ struct qv_narrower qv_narrower_new(const struct qv_system *system, struct qv_are
 bool qv_narrower_slant(struct qv_narrower *narrower, struct qv_spans spans);
 
 /* The multipliers that substitute one of the goal's rows. Their least bounds that row. */
-void qv_narrower_substitute(const struct qv_narrower *narrower, size_t row, struct qv_claim *claim);
+void qv_narrower_substitute(const struct qv_narrower *narrower, size_t row,
+                            struct qv_loop_claim *claim);
 
 /* Bounds every sum of the solutions within the spans, perhaps more widely than they do. */
 void qv_narrower_image(struct qv_narrower *narrower, struct qv_spans spans, struct qv_spans image);
@@ -31,7 +32,7 @@ void qv_narrower_image(struct qv_narrower *narrower, struct qv_spans spans, stru
 /* A claim that fell short of 0 by `gap`. That is all that a solution can spend on leaving the
  * claim's best corner, so a multiple of the claim strengthens the bound on a sum. */
 struct qv_shortfall {
-    const struct qv_claim *claim;
+    const struct qv_loop_claim *claim;
     double gap;
     float *price; /* per sum and side: the multiple that served last, or 0 */
 };

@@ -21,7 +21,7 @@ struct layer {
 struct opening {
     struct qv_system *system;
     struct qv_narrower narrower;
-    struct qv_claim claim;
+    struct qv_loop_claim claim;
     size_t count;   /* of the neurons that straddle 0 */
     size_t *neuron; /* of each */
     double *half;   /* t = half * (1 + input) */
@@ -43,9 +43,9 @@ static struct layer layer_new(const struct opening *opening, size_t size, struct
 static double write_sum(struct opening *opening, size_t k, const struct layer *layer, size_t place)
 {
     const struct qv_system *system = opening->system;
-    struct qv_claim *claim = &opening->claim;
+    struct qv_loop_claim *claim = &opening->claim;
     const double *on_z = claim->weight + system->z_at;
-    qv_claim_add_sum(system, claim, k);
+    qv_loop_claim_add_sum(system, claim, k);
     double bias = claim->constant;
     double error = 2 * claim->error;
     double steepest = 0;
@@ -72,7 +72,7 @@ static bool prepare(struct opening *opening, struct qv_system *system)
     struct qv_spans spans = {system->lower, system->upper};
     *opening = (struct opening){.system = system,
                                 .narrower = qv_narrower_new(system, arena),
-                                .claim = qv_claim_new(system, arena),
+                                .claim = qv_loop_claim_new(system, arena),
                                 .neuron = QV_NEW(arena, size_t, system->neurons),
                                 .half = QV_NEW(arena, double, system->neurons)};
     if (qv_arena_failed(arena) || !qv_narrower_slant(&opening->narrower, spans))
@@ -90,7 +90,7 @@ static bool prepare(struct opening *opening, struct qv_system *system)
         memcpy(opening->claim.multiplier,
                qv_matrix_row(&opening->narrower.inverse, opening->neuron[c]),
                system->neurons * sizeof(double));
-        qv_claim_weigh(system, &opening->claim);
+        qv_loop_claim_weigh(system, &opening->claim);
         write_sum(opening, opening->neuron[c], &opening->sums, c);
     }
     return !qv_arena_failed(arena);

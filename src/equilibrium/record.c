@@ -3,7 +3,7 @@
 /* The facts and then the neurons, as a bound has them. A negative multiplier of a row gains
  * nothing, and is left out. */
 static struct qv_proof_bound factors_of(const struct qv_system *system,
-                                        const struct qv_claim *claim)
+                                        const struct qv_loop_claim *claim)
 {
     struct qv_proof_factor *factors = system->factors;
     struct qv_proof_bound bound = {.multipliers = factors, .facts = factors + system->neurons};
@@ -19,7 +19,7 @@ static struct qv_proof_bound factors_of(const struct qv_system *system,
 }
 
 void qv_system_record_refutation(struct qv_proof_block *block, const struct qv_system *system,
-                                 const struct qv_claim *claim)
+                                 const struct qv_loop_claim *claim)
 {
     if (!block)
         return;
@@ -28,7 +28,7 @@ void qv_system_record_refutation(struct qv_proof_block *block, const struct qv_s
 }
 
 static void start_round(struct qv_proof_block *block, const struct qv_system *system,
-                        const double *slopes, const struct qv_claim *claim,
+                        const double *slopes, const struct qv_loop_claim *claim,
                         const struct qv_spans *trial)
 {
     if (!block)
@@ -48,7 +48,7 @@ static void start_round(struct qv_proof_block *block, const struct qv_system *sy
 }
 
 void qv_system_record_round(struct qv_proof_block *block, const struct qv_system *system,
-                            const double *slopes, const struct qv_claim *claim)
+                            const double *slopes, const struct qv_loop_claim *claim)
 {
     start_round(block, system, slopes, claim, NULL);
 }

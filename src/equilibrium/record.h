@@ -7,12 +7,12 @@
 
 /* A claim on the goal that the system is aimed at, whose least is positive. */
 void qv_system_record_refutation(struct qv_proof_block *block, const struct qv_system *system,
-                                 const struct qv_claim *claim);
+                                 const struct qv_loop_claim *claim);
 
 /* A round of narrowing starts with its slopes and the claim that fell short, which may be NULL.
  * Each end that it moves follows. */
 void qv_system_record_round(struct qv_proof_block *block, const struct qv_system *system,
-                            const double *slopes, const struct qv_claim *claim);
+                            const double *slopes, const struct qv_loop_claim *claim);
 void qv_system_record_end(struct qv_proof_block *block, size_t neuron, bool upper, float price);
 void qv_system_record_round_over(struct qv_proof_block *block);
 

@@ -58,7 +58,7 @@ static void frame_copy(const struct frame *from, struct frame *to)
 static double solve(struct search *search)
 {
     qv_simplex_solve(&search->simplex, search->node.spans, MOST_PIVOTS * search->system->size);
-    return qv_claim_least(search->system, search->node.spans, &search->simplex.claim);
+    return qv_loop_claim_least(search->system, search->node.spans, &search->simplex.claim);
 }
 
 /* False if the node holds no counterexample. */
@@ -162,7 +162,7 @@ static size_t main_row(struct search *search)
     double best = -INFINITY;
     for (size_t r = 0; r < system->rows; r++) {
         qv_narrower_substitute(&search->narrower, r, &search->simplex.claim);
-        double bound = qv_claim_least(system, search->node.spans, &search->simplex.claim);
+        double bound = qv_loop_claim_least(system, search->node.spans, &search->simplex.claim);
         main = bound > best ? r : main;
         best = qv_max(bound, best);
     }

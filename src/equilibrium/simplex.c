@@ -108,7 +108,7 @@ static void resume(struct qv_simplex *simplex)
     const struct qv_system *system = simplex->system;
     struct qv_simplex_basis *basis = &simplex->basis;
     double *point = simplex->rate;
-    qv_claim_weigh(system, &simplex->claim);
+    qv_loop_claim_weigh(system, &simplex->claim);
     memset(simplex->tied, 0, system->size * sizeof *simplex->tied);
     for (size_t j = 0; j < system->z_at; j++)
         simplex->corner[j] = simplex->claim.weight[j] < 0 ? 1 : -1;
@@ -218,7 +218,7 @@ void qv_simplex_solve(struct qv_simplex *simplex, struct qv_spans spans, size_t 
         if (!(qv_vector_dot(multiplier, simplex->residual, system->size) < CLEARLY * error) ||
             (count % 64 == 63 && qv_query_expired(system->query)) || !pivot(simplex, flat))
             break;
-    qv_claim_weigh(system, &simplex->claim);
+    qv_loop_claim_weigh(system, &simplex->claim);
 }
 
 void qv_simplex_point(const struct qv_simplex *simplex, double *x, double *v)

@@ -33,7 +33,7 @@ struct qv_simplex {
     const struct qv_system *system;
     struct qv_simplex_basis basis;
     struct qv_spans spans;
-    struct qv_claim claim; /* shares the multipliers of the basis */
+    struct qv_loop_claim claim; /* shares the multipliers of the basis */
     uint64_t pivots;
 
     double *corner;   /* per input: -1 or 1, or 0 in the basis */

@@ -207,7 +207,7 @@ static bool convert(struct qv_requantiser *work)
     return qv_graph_finish(graph, output, work->error) || qv_fail_in(work->error, "--bits");
 }
 
-static bool anything_changes(const struct qv_graph *graph, const struct qv_role *roles)
+static bool anything_changes(const struct qv_graph *graph, const struct qv_requantise_role *roles)
 {
     for (size_t n = 0; n < graph->count; n++)
         if (roles[n].wide || roles[n].narrowed)

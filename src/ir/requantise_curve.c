@@ -13,7 +13,8 @@ void qv_curve_release(struct qv_curve *curve)
 }
 
 /* Drops the pieces that this one hides, and lets an equal one run on. */
-static void append(struct qv_curve *curve, struct qv_pieces *list, struct qv_piece piece)
+static void append(struct qv_curve *curve, struct qv_curve_pieces *list,
+                   struct qv_curve_piece piece)
 {
     while (list->count && list->items[list->count - 1].start >= piece.start)
         list->count--;
@@ -22,7 +23,7 @@ static void append(struct qv_curve *curve, struct qv_pieces *list, struct qv_pie
         return;
     if (list->count == list->room) {
         size_t room = list->room ? 2 * list->room : 8;
-        struct qv_piece *items =
+        struct qv_curve_piece *items =
             room <= QV_MOST_PIECES ? realloc(list->items, room * sizeof *items) : NULL;
         curve->failed |= !items;
         if (!items)
@@ -34,17 +35,17 @@ static void append(struct qv_curve *curve, struct qv_pieces *list, struct qv_pie
     list->items[list->count++] = piece;
 }
 
-static double end_of(const struct qv_pieces *list, size_t k)
+static double end_of(const struct qv_curve_pieces *list, size_t k)
 {
     return k + 1 < list->count ? list->items[k + 1].start : INFINITY;
 }
 
-static double value_at(struct qv_piece piece, double x)
+static double value_at(struct qv_curve_piece piece, double x)
 {
     return piece.slope == 0 ? piece.level : piece.level + piece.slope * x;
 }
 
-static size_t find(const struct qv_pieces *list, double x)
+static size_t find(const struct qv_curve_pieces *list, double x)
 {
     size_t first = 0;
     for (size_t count = list->count; count > 1; count -= count / 2)
@@ -54,22 +55,23 @@ static size_t find(const struct qv_pieces *list, double x)
 
 static void take_spare(struct qv_curve *curve)
 {
-    struct qv_pieces old = curve->pieces;
+    struct qv_curve_pieces old = curve->pieces;
     curve->pieces = curve->spare;
     curve->spare = old;
     curve->spare.count = 0;
 }
 
 /* Walks one piece's results through the outer function, downward if the piece falls. */
-static void compose_piece(struct qv_curve *curve, struct qv_piece inner, double end)
+static void compose_piece(struct qv_curve *curve, struct qv_curve_piece inner, double end)
 {
-    const struct qv_pieces *outer = &curve->outer;
+    const struct qv_curve_pieces *outer = &curve->outer;
     size_t k = find(outer, value_at(inner, inner.start));
     size_t last = find(outer, value_at(inner, end));
     for (double start = inner.start; start < end && !curve->failed;) {
-        struct qv_piece over = outer->items[k];
-        append(curve, &curve->spare,
-               (struct qv_piece){start, value_at(over, inner.level), over.slope * inner.slope});
+        struct qv_curve_piece over = outer->items[k];
+        append(
+            curve, &curve->spare,
+            (struct qv_curve_piece){start, value_at(over, inner.level), over.slope * inner.slope});
         if (k == last)
             return;
         double border = inner.slope > 0 ? outer->items[++k].start : outer->items[k--].start;
@@ -88,20 +90,20 @@ static void compose(struct qv_curve *curve)
 void qv_curve_reset(struct qv_curve *curve, double slope, double level)
 {
     curve->pieces.count = 0;
-    append(curve, &curve->pieces, (struct qv_piece){-INFINITY, level, slope});
+    append(curve, &curve->pieces, (struct qv_curve_piece){-INFINITY, level, slope});
 }
 
 void qv_curve_scale(struct qv_curve *curve, double slope, double level)
 {
-    append(curve, &curve->outer, (struct qv_piece){-INFINITY, level, slope});
+    append(curve, &curve->outer, (struct qv_curve_piece){-INFINITY, level, slope});
     compose(curve);
 }
 
 void qv_curve_clip(struct qv_curve *curve, struct qv_range range)
 {
-    append(curve, &curve->outer, (struct qv_piece){-INFINITY, range.lower, 0});
-    append(curve, &curve->outer, (struct qv_piece){range.lower, 0, 1});
-    append(curve, &curve->outer, (struct qv_piece){range.upper, range.upper, 0});
+    append(curve, &curve->outer, (struct qv_curve_piece){-INFINITY, range.lower, 0});
+    append(curve, &curve->outer, (struct qv_curve_piece){range.lower, 0, 1});
+    append(curve, &curve->outer, (struct qv_curve_piece){range.upper, range.upper, 0});
     compose(curve);
 }
 
@@ -109,7 +111,7 @@ void qv_curve_round(struct qv_curve *curve)
 {
     struct qv_range range = QV_NOTHING;
     for (size_t k = 0; k < curve->pieces.count; k++) {
-        struct qv_piece piece = curve->pieces.items[k];
+        struct qv_curve_piece piece = curve->pieces.items[k];
         range = qv_range_cover(range, value_at(piece, piece.start));
         range = qv_range_cover(range, value_at(piece, end_of(&curve->pieces, k)));
     }
@@ -117,7 +119,7 @@ void qv_curve_round(struct qv_curve *curve)
     if (curve->failed)
         return;
     for (int level = (int)floor(range.lower); level <= (int)ceil(range.upper); level++)
-        append(curve, &curve->outer, (struct qv_piece){level - 0.5, level, 0});
+        append(curve, &curve->outer, (struct qv_curve_piece){level - 0.5, level, 0});
     compose(curve);
 }
 
@@ -134,7 +136,7 @@ static double mid_riser(const struct qv_table *table, size_t k)
 
 /* Whether the middle of every riser lies on the line through the first and the last, but for the
  * rounding of thresholds and levels to whole numbers and to float32. */
-static bool fit_line(const struct qv_table *table, struct qv_piece *line)
+static bool fit_line(const struct qv_table *table, struct qv_curve_piece *line)
 {
     size_t last = table->pieces - 1;
     if (table->slope || table->pieces < FEWEST_EVEN_STEPS || !table->direction)
@@ -156,7 +158,7 @@ static bool fit_line(const struct qv_table *table, struct qv_piece *line)
 void qv_curve_apply(struct qv_curve *curve, const struct qv_table *table, bool smooth)
 {
     const struct qv_rule *rule = &table->rule;
-    struct qv_piece line;
+    struct qv_curve_piece line;
     if (rule->rounding != QV_ROUND_NONE) {
         qv_curve_scale(curve, qv_rule_slope(rule), rule->zero);
         qv_curve_clip(curve, (struct qv_range){rule->low, rule->high});
@@ -167,21 +169,21 @@ void qv_curve_apply(struct qv_curve *curve, const struct qv_table *table, bool s
     } else {
         for (size_t k = 0; k < table->pieces; k++)
             append(curve, &curve->outer,
-                   (struct qv_piece){border_of(table, k), table->level[k],
-                                     table->slope ? table->slope[k] : 0});
+                   (struct qv_curve_piece){border_of(table, k), table->level[k],
+                                           table->slope ? table->slope[k] : 0});
         compose(curve);
     }
 }
 
 bool qv_curve_is_ramp(const struct qv_curve *curve, struct qv_ramp *ramp)
 {
-    const struct qv_pieces *list = &curve->pieces;
+    const struct qv_curve_pieces *list = &curve->pieces;
     size_t rising = 0;
     while (rising < list->count && list->items[rising].slope == 0)
         rising++;
     if (curve->failed || rising == list->count || list->items[rising].slope < 0)
         return false;
-    struct qv_piece line = list->items[rising];
+    struct qv_curve_piece line = list->items[rising];
     *ramp = (struct qv_ramp){
         line.level, line.slope, {value_at(line, line.start), value_at(line, end_of(list, rising))}};
     for (size_t k = 0; k < list->count; k++) {
@@ -205,11 +207,11 @@ bool qv_curve_tabulate(struct qv_curve *curve, bool integer_source, bool whole,
     double most = integer_source ? 0x1p52 : FLT_MAX;
     bool sloped = false;
     for (size_t k = 0; k < curve->pieces.count; k++) {
-        struct qv_piece piece = curve->pieces.items[k];
+        struct qv_curve_piece piece = curve->pieces.items[k];
         double start = qv_clamp(piece.start, -most, most);
-        piece = (struct qv_piece){k ? stored(integer_source ? ceil(start) : start, integer_source)
-                                    : -INFINITY,
-                                  stored(piece.level, whole), stored(piece.slope, whole)};
+        piece = (struct qv_curve_piece){
+            k ? stored(integer_source ? ceil(start) : start, integer_source) : -INFINITY,
+            stored(piece.level, whole), stored(piece.slope, whole)};
         append(curve, &curve->spare, piece);
         sloped |= piece.slope != 0;
     }

@@ -5,18 +5,18 @@
 #include "ir/table.h"
 
 /* level + slope * x, from `start` up to the next piece. The first piece starts at -INFINITY. */
-struct qv_piece {
+struct qv_curve_piece {
     double start, level, slope;
 };
 
-struct qv_pieces {
-    struct qv_piece *items;
+struct qv_curve_pieces {
+    struct qv_curve_piece *items;
     size_t count, room;
 };
 
 /* A zeroed struct is ready for qv_curve_reset. After a failure the curve is meaningless. */
 struct qv_curve {
-    struct qv_pieces pieces, outer, spare;
+    struct qv_curve_pieces pieces, outer, spare;
     bool failed; /* out of memory, or more than QV_MOST_PIECES */
 };
 

@@ -14,7 +14,7 @@ struct facts {
 
 struct planner {
     const struct qv_graph *graph;
-    struct qv_role *roles;
+    struct qv_requantise_role *roles;
     struct facts *facts;
 };
 
@@ -102,8 +102,8 @@ static void look_forward(const struct planner *planner, const struct qv_bits *bi
     for (qv_id id = 0; id < planner->graph->count; id++) {
         const struct qv_node *node = &planner->graph->nodes[id];
         struct facts *facts = &planner->facts[id];
-        struct qv_role *role = &planner->roles[id];
-        *role = (struct qv_role){.width = 1, .next = QV_NO_NODE, .last = QV_NO_NODE};
+        struct qv_requantise_role *role = &planner->roles[id];
+        *role = (struct qv_requantise_role){.width = 1, .next = QV_NO_NODE, .last = QV_NO_NODE};
         facts->bounded = id > 0 || node->integer;
         for (size_t k = 0; k < qv_node_source_count(node); k++) {
             qv_id source = qv_node_source(node, k);
@@ -191,7 +191,7 @@ static bool must_narrow(const struct planner *planner, qv_id first, qv_id last)
 static bool find_range(const struct planner *planner, qv_id id, struct qv_error *error)
 {
     const struct qv_node *node = &planner->graph->nodes[id];
-    struct qv_role *role = &planner->roles[id];
+    struct qv_requantise_role *role = &planner->roles[id];
     if (!node->calibrated && !planner->facts[id].bounded)
         return qv_fail(
             error,
@@ -211,7 +211,7 @@ static bool find_range(const struct planner *planner, qv_id id, struct qv_error 
 static bool plan_stage(const struct planner *planner, qv_id first, struct qv_error *error)
 {
     const struct qv_node *nodes = planner->graph->nodes;
-    struct qv_role *roles = planner->roles;
+    struct qv_requantise_role *roles = planner->roles;
     if (first == 0 || qv_node_selects(planner->graph, &nodes[first])) {
         roles[first].last = first;
         planner->facts[first].coarse = reads_coarse(planner, &nodes[first]);
@@ -227,10 +227,10 @@ static bool plan_stage(const struct planner *planner, qv_id first, struct qv_err
     return !narrowed || find_range(planner, last, error);
 }
 
-struct qv_role *qv_plan_roles(const struct qv_graph *graph, const struct qv_bits *bits,
-                              struct qv_arena *arena, struct qv_error *error)
+struct qv_requantise_role *qv_plan_roles(const struct qv_graph *graph, const struct qv_bits *bits,
+                                         struct qv_arena *arena, struct qv_error *error)
 {
-    struct planner planner = {graph, QV_NEW(arena, struct qv_role, graph->count),
+    struct planner planner = {graph, QV_NEW(arena, struct qv_requantise_role, graph->count),
                               QV_NEW(arena, struct facts, graph->count)};
     if (qv_arena_failed(arena)) {
         qv_fail_memory(error);

@@ -9,7 +9,7 @@
 
 #include "ir/requantise.h"
 
-struct qv_role {
+struct qv_requantise_role {
     int width;  /* of the layer, or the widest of those that lead here; may be QV_BITS_KEEP */
     qv_id next; /* in the same stage, or QV_NO_NODE */
     qv_id last; /* of the stage, at its first node; QV_NO_NODE at the others */
@@ -24,8 +24,8 @@ struct qv_role {
 };
 
 /* One role per node, or NULL on failure. */
-struct qv_role *qv_plan_roles(const struct qv_graph *graph, const struct qv_bits *bits,
-                              struct qv_arena *arena, struct qv_error *error);
+struct qv_requantise_role *qv_plan_roles(const struct qv_graph *graph, const struct qv_bits *bits,
+                                         struct qv_arena *arena, struct qv_error *error);
 
 /* A map, or a fixed factor and offset for each element. */
 bool qv_node_is_elementwise(const struct qv_node *node);

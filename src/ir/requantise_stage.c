@@ -21,8 +21,8 @@ struct grid {
 
 struct stage {
     const struct qv_node *first, *last;
-    qv_id run;                  /* the first elementwise node, or QV_NO_NODE */
-    const struct qv_role *role; /* of the last node */
+    qv_id run;                             /* the first elementwise node, or QV_NO_NODE */
+    const struct qv_requantise_role *role; /* of the last node */
     struct grid grid;
 
     /* The accumulator is a new sum, or else the view of the source. */
@@ -108,7 +108,7 @@ static double covered_share(double width)
 /* A quantiser has given up its share already, and a curve such as tanh dwells at its ends. */
 static struct grid choose_grid(struct qv_requantiser *work, const struct stage *stage)
 {
-    const struct qv_role *role = stage->role;
+    const struct qv_requantise_role *role = stage->role;
     double share = run_is_ramp(work, stage->run)
                        ? covered_share(role->width) / covered_share(ceil(log2(role->levels)))
                        : 1;
@@ -135,7 +135,7 @@ bool qv_stage_see_through(struct qv_requantiser *work, qv_id first)
     const struct qv_node *node = &work->old->nodes[first];
     qv_id last = work->roles[first].last;
     const struct qv_node *end = &work->old->nodes[last];
-    const struct qv_role *role = &work->roles[last];
+    const struct qv_requantise_role *role = &work->roles[last];
     if (!qv_node_is_elementwise(node) || run_period(work, first, 1) > 1)
         return false;
     struct qv_view view = work->views[qv_node_source(node, 0)];
@@ -273,7 +273,7 @@ static bool reads_integers(const struct qv_requantiser *work, const struct qv_no
 
 /* Real weights that stay as they are still need a unit, if the sum is to be integer. */
 static struct qv_sum_job describe_sum(const struct qv_requantiser *work, const struct stage *stage,
-                                      const struct qv_role *role)
+                                      const struct qv_requantise_role *role)
 {
     const struct qv_node *node = stage->first;
     bool layer = qv_node_is_layer(node);

@@ -8,7 +8,7 @@
 
 struct qv_requantiser {
     const struct qv_graph *old;
-    const struct qv_role *roles;
+    const struct qv_requantise_role *roles;
     struct qv_graph *graph;
     struct qv_error *error;
 

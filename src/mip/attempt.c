@@ -116,12 +116,12 @@ static double choose_cutoff(const struct qv_encoding *encoding)
     return (encoding->request.inner ? -1 : 1) * (1e-6 + 1e-5 * reach);
 }
 
-static enum qv_answer call_solver(struct attempt *attempt)
+static enum qv_solver_answer call_solver(struct attempt *attempt)
 {
     const struct qv_session *session = attempt->session;
     struct qv_encoding *encoding = &attempt->encoding;
-    struct qv_search search = {choose_cutoff(encoding), session->query->settings.strong_branching,
-                               NULL, advise, attempt};
+    struct qv_solver_task search = {
+        choose_cutoff(encoding), session->query->settings.strong_branching, NULL, advise, attempt};
     double *start = QV_NEW(&encoding->arena, double, (size_t)encoding->program.count);
     attempt->point = QV_NEW(&encoding->arena, double, (size_t)encoding->program.count);
     attempt->input = QV_NEW(&encoding->arena, double, session->query->graph->nodes[0].size);
@@ -132,18 +132,19 @@ static enum qv_answer call_solver(struct attempt *attempt)
     qv_encoding_solution(encoding, session->query->values, start);
     search.start = start;
     struct qv_solver *solver = qv_solver_new(&encoding->program, session->counters);
-    enum qv_answer answer = qv_solver_search(solver, &search, attempt->point);
+    enum qv_solver_answer answer = qv_solver_search(solver, &search, attempt->point);
     qv_solver_free(solver);
     if (answer == QV_ANSWER_FOUND)
         offer(attempt, attempt->point);
     return session->query->falsified ? QV_ANSWER_FOUND : answer;
 }
 
-enum qv_answer qv_attempt_run(const struct qv_session *session, const struct qv_request *request)
+enum qv_solver_answer qv_attempt_run(const struct qv_session *session,
+                                     const struct qv_request *request)
 {
     struct attempt attempt = {.session = session};
     struct qv_encoding *encoding = &attempt.encoding;
-    enum qv_answer answer = QV_ANSWER_FAILED;
+    enum qv_solver_answer answer = QV_ANSWER_FAILED;
     if (qv_encoding_make(encoding, request))
         qv_encoding_aim(encoding, request->goals);
     if (qv_encoding_check(encoding))

@@ -18,7 +18,8 @@ struct qv_session {
 /* Looks for an input that reaches the request's one goal, and offers those that it comes across.
  * The one behind QV_ANSWER_FOUND is the last, so query->values holds its evaluation. A failure
  * leaves its reason in the query. It does not watch the deadline. */
-enum qv_answer qv_attempt_run(const struct qv_session *session, const struct qv_request *request);
+enum qv_solver_answer qv_attempt_run(const struct qv_session *session,
+                                     const struct qv_request *request);
 
 /* Whether inputs can be ruled out one by one: they are whole, and the device computes just what the
  * evaluator does. */

@@ -213,10 +213,10 @@ void add_inputs(CbcModel &model, const qv_solver &solver)
 /* No cut is marked global: each rests on its node's bounds, and stays in that node's subtree. */
 struct Generator : CglCutGenerator {
     qv_solver *solver;
-    const qv_search *search;
+    const qv_solver_task *search;
     CbcModel *model;
 
-    Generator(qv_solver *owner, const qv_search *plan, CbcModel *tree)
+    Generator(qv_solver *owner, const qv_solver_task *plan, CbcModel *tree)
         : solver(owner), search(plan), model(tree)
     {
     }
@@ -313,7 +313,7 @@ struct Tally : CbcEventHandler {
     }
 };
 
-void configure(CbcModel &model, const qv_program &program, const qv_search &search)
+void configure(CbcModel &model, const qv_program &program, const qv_solver_task &search)
 {
     /* Otherwise CBC drops a node whose nearly whole point fails its check, with all that the node
      * holds besides. The caller replays the point instead. */
@@ -376,7 +376,7 @@ void qv_solver_cut(qv_solver *solver, const qv_rows *cuts)
     lp.applyRowCuts(cuts->count, rows.data());
 }
 
-qv_answer qv_solver_search(qv_solver *solver, const qv_search *search, double *solution)
+qv_solver_answer qv_solver_search(qv_solver *solver, const qv_solver_task *search, double *solution)
 {
     const qv_program &program = *solver->program;
     const qv_relaxation *root = qv_solver_relax(solver);

@@ -15,7 +15,7 @@ struct qv_range qv_corners_span(const struct qv_corner *corners, size_t count, d
     return span;
 }
 
-static void trace_corners(struct qv_curve *curve, const struct qv_table *table,
+static void trace_corners(struct qv_mip_curve *curve, const struct qv_table *table,
                           struct qv_range range, size_t first, size_t last)
 {
     struct qv_corner *corners = curve->corners;
@@ -38,7 +38,7 @@ static void trace_corners(struct qv_curve *curve, const struct qv_table *table,
 }
 
 /* A solver's point lies on thresholds, where rounding decides. This keeps it off them. */
-static void avoid_thresholds(struct qv_curve *curve, double margin, bool whole)
+static void avoid_thresholds(struct qv_mip_curve *curve, double margin, bool whole)
 {
     for (size_t c = 0; c < curve->corner_count; c += 2) {
         struct qv_corner *step = &curve->corners[c];
@@ -59,7 +59,7 @@ static double common_divisor(double a, double b)
     return fabs(a);
 }
 
-static double level_spacing(const struct qv_curve *curve, bool integer)
+static double level_spacing(const struct qv_mip_curve *curve, bool integer)
 {
     const struct qv_corner *corners = curve->corners;
     double spacing = integer ? 0 : INFINITY;
@@ -74,7 +74,7 @@ static double level_spacing(const struct qv_curve *curve, bool integer)
 }
 
 /* Counts a staircase's levels in whole units from its first, if they are evenly spaced. */
-static void find_lattice(struct qv_curve *curve, bool integer)
+static void find_lattice(struct qv_mip_curve *curve, bool integer)
 {
     struct qv_corner *corners = curve->corners;
     double unit = copysign(level_spacing(curve, integer), corners[2].y);
@@ -97,7 +97,7 @@ static void find_lattice(struct qv_curve *curve, bool integer)
  * the hull has such a slope if any line does, and the least d keeps the row's numbers small enough
  * for a solver's tolerances. All products stay below 2^53. */
 static bool fit_whole(const struct qv_corner *corners, size_t count, struct qv_corner *hull,
-                      struct qv_piece *piece)
+                      struct qv_mip_piece *piece)
 {
     size_t size = qv_corners_hull(corners, count, 1, hull);
     size += qv_corners_hull(corners, count, -1, hull + size);
@@ -118,7 +118,7 @@ static bool fit_whole(const struct qv_corner *corners, size_t count, struct qv_c
 }
 
 /* Over the reals neighbouring steps touch, so the span is a whole step. */
-static bool fit_real(const struct qv_corner *corners, size_t count, struct qv_piece *piece)
+static bool fit_real(const struct qv_corner *corners, size_t count, struct qv_mip_piece *piece)
 {
     double slope = (corners[count - 1].y - corners[2].y) / (corners[count - 2].x - corners[2].x);
     struct qv_range span = qv_corners_span(corners, count, slope, -1);
@@ -130,15 +130,15 @@ static bool fit_real(const struct qv_corner *corners, size_t count, struct qv_pi
 
 /* The longest ramp of at least three steps from a corner on, or else one flat step. Part of a ramp
  * is a ramp, so doubling and bisection find it. A clamp is too wide to join one. */
-static struct qv_piece longest_ramp(const struct qv_curve *curve, size_t first, bool integer_source,
-                                    struct qv_corner *scratch)
+static struct qv_mip_piece longest_ramp(const struct qv_mip_curve *curve, size_t first,
+                                        bool integer_source, struct qv_corner *scratch)
 {
-    struct qv_piece best = {first, first + 2, 0, 1};
+    struct qv_mip_piece best = {first, first + 2, 0, 1};
     size_t fits = 2;
     size_t fails = (curve->corner_count - first) / 2 + 1;
     while (fits + 1 < fails) {
         size_t steps = 2 * fits - 1 < fails ? 2 * fits - 1 : (fits + fails) / 2;
-        struct qv_piece piece = {first, first + 2 * steps, 0, 1};
+        struct qv_mip_piece piece = {first, first + 2 * steps, 0, 1};
         const struct qv_corner *corners = curve->corners + first;
         bool fit = integer_source ? fit_whole(corners, 2 * steps, scratch, &piece)
                                   : fit_real(corners, 2 * steps, &piece);
@@ -148,14 +148,14 @@ static struct qv_piece longest_ramp(const struct qv_curve *curve, size_t first, 
     return best;
 }
 
-static struct qv_piece single_piece(const struct qv_curve *curve, size_t first)
+static struct qv_mip_piece single_piece(const struct qv_mip_curve *curve, size_t first)
 {
     const struct qv_corner *ends = curve->corners + first;
     double slope = ends[1].x > ends[0].x ? (ends[1].y - ends[0].y) / (ends[1].x - ends[0].x) : 0;
-    return (struct qv_piece){first, first + 2, slope, 1};
+    return (struct qv_mip_piece){first, first + 2, slope, 1};
 }
 
-static bool find_pieces(struct qv_curve *curve, bool ramps, bool integer_source,
+static bool find_pieces(struct qv_mip_curve *curve, bool ramps, bool integer_source,
                         struct qv_arena *arena)
 {
     assert(curve->corner_count >= 2);
@@ -165,8 +165,8 @@ static bool find_pieces(struct qv_curve *curve, bool ramps, bool integer_source,
         curve->pieces =
             qv_arena_grow(arena, curve->pieces, curve->piece_count, sizeof *curve->pieces);
         made = curve->pieces != NULL;
-        struct qv_piece piece = ramps ? longest_ramp(curve, first, integer_source, scratch)
-                                      : single_piece(curve, first);
+        struct qv_mip_piece piece = ramps ? longest_ramp(curve, first, integer_source, scratch)
+                                          : single_piece(curve, first);
         if (made)
             curve->pieces[curve->piece_count++] = piece;
         first = piece.end;
@@ -175,14 +175,16 @@ static bool find_pieces(struct qv_curve *curve, bool ramps, bool integer_source,
     return made;
 }
 
-bool qv_curve_make(struct qv_curve *curve, const struct qv_table *table, struct qv_range range,
-                   struct qv_curve_options options, struct qv_arena *arena)
+bool qv_mip_curve_make(struct qv_mip_curve *curve, const struct qv_table *table,
+                       struct qv_range range, struct qv_mip_curve_options options,
+                       struct qv_arena *arena)
 {
     size_t first = qv_table_find(table, range.lower);
     size_t last = qv_table_find(table, range.upper);
-    *curve = (struct qv_curve){.corners = QV_NEW(arena, struct qv_corner, 2 * (last - first + 1)),
-                               .origin = range.lower,
-                               .unit = 1};
+    *curve =
+        (struct qv_mip_curve){.corners = QV_NEW(arena, struct qv_corner, 2 * (last - first + 1)),
+                              .origin = range.lower,
+                              .unit = 1};
     if (!curve->corners)
         return false;
     trace_corners(curve, table, range, first, last);

@@ -191,7 +191,7 @@ void qv_encoding_solution(const struct qv_encoding *encoding, double *const *val
             solution[encoding->values[0][i].column] = values[0][i];
     for (size_t n = 0; n < encoding->neuron_count; n++) {
         const struct qv_neuron *neuron = &encoding->neurons[n];
-        const struct qv_curve *curve = &neuron->curve;
+        const struct qv_mip_curve *curve = &neuron->curve;
         const struct qv_node *node = &graph->nodes[neuron->node];
         double y = values[neuron->node][neuron->index];
         /* Of a loop's sum only the side is known. */
@@ -205,22 +205,23 @@ void qv_encoding_solution(const struct qv_encoding *encoding, double *const *val
     }
 }
 
-struct qv_sum qv_encoding_sum(const struct qv_program *program, const int *column)
+struct qv_column_sum qv_encoding_sum(const struct qv_program *program, const int *column)
 {
     static const double one = 1;
-    struct qv_sum sum = {1, column, &one, 1, {0, 0}};
+    struct qv_column_sum sum = {1, column, &one, 1, {0, 0}};
     while (sum.count == 1 && program->columns[sum.columns[0]].definition != QV_NONE) {
         const struct qv_constraint *row =
             &program->rows.rows[program->columns[sum.columns[0]].definition];
         double scale = sum.scale * sum.weights[0];
-        sum = (struct qv_sum){(size_t)row->count - 1, program->rows.column + row->first,
-                              program->rows.weight + row->first, scale,
-                              qv_range_add(sum.constant, qv_range_move(row->range, -scale, 0))};
+        sum = (struct qv_column_sum){
+            (size_t)row->count - 1, program->rows.column + row->first,
+            program->rows.weight + row->first, scale,
+            qv_range_add(sum.constant, qv_range_move(row->range, -scale, 0))};
     }
     return sum;
 }
 
-bool qv_sum_reads_whole_inputs(const struct qv_program *program, struct qv_sum sum)
+bool qv_sum_reads_whole_inputs(const struct qv_program *program, struct qv_column_sum sum)
 {
     for (size_t i = 0; i < sum.count; i++)
         if (program->columns[sum.columns[i]].domain != QV_INTEGER_INPUT)

@@ -15,15 +15,15 @@ struct qv_neuron {
     qv_id node; /* and element, of the graph */
     size_t index;
     int source, output;
-    struct qv_curve curve;
-    struct qv_choice choice;
+    struct qv_mip_curve curve;
+    struct qv_piece_choice choice;
 };
 
 /* The output equals the chosen member, and no member is larger. */
 struct qv_maximum {
     struct qv_value output;
     struct qv_value *members;
-    struct qv_choice choice;
+    struct qv_piece_choice choice;
 };
 
 /* A box of an INTEGER node's values in which the property is known to hold. */
@@ -91,7 +91,7 @@ void qv_encoding_solution(const struct qv_encoding *encoding, double *const *val
                           double *solution);
 
 /* A column as a sum of earlier ones, looking through sums of one. Points into the program. */
-struct qv_sum {
+struct qv_column_sum {
     size_t count;
     const int *columns;
     const double *weights; /* each to be multiplied by `scale` */
@@ -100,9 +100,9 @@ struct qv_sum {
 };
 
 /* `column` must outlive the result. */
-struct qv_sum qv_encoding_sum(const struct qv_program *program, const int *column);
+struct qv_column_sum qv_encoding_sum(const struct qv_program *program, const int *column);
 
-bool qv_sum_reads_whole_inputs(const struct qv_program *program, struct qv_sum sum);
+bool qv_sum_reads_whole_inputs(const struct qv_program *program, struct qv_column_sum sum);
 
 /* The steps of qv_encoding_make that have their own files. */
 bool qv_encoding_mark(struct qv_encoding *encoding, struct qv_encoding_size *size);

@@ -5,7 +5,8 @@
 #include "mip/encoding.h"
 
 /* Adds a copy of a value per piece, in consecutive columns, and returns the first. */
-static int copy_value(struct qv_program *program, struct qv_value value, struct qv_choice choice)
+static int copy_value(struct qv_program *program, struct qv_value value,
+                      struct qv_piece_choice choice)
 {
     struct qv_range range = qv_program_range(program, value);
     int first = program->count;
@@ -24,7 +25,7 @@ static int copy_value(struct qv_program *program, struct qv_value value, struct 
 
 struct extension {
     struct qv_program *program;
-    struct qv_choice choice;
+    struct qv_piece_choice choice;
     int start;   /* the first column of this neuron's copies */
     int *copies; /* per column of the big-M program: its first copy, if that is from `start` on */
 };
@@ -76,7 +77,7 @@ static void copy_sum(const struct extension *extension, int column)
     const struct qv_program *program = extension->program;
     if (column == QV_NONE)
         return;
-    struct qv_sum sum = qv_encoding_sum(program, &column);
+    struct qv_column_sum sum = qv_encoding_sum(program, &column);
     copy_column(extension, column);
     for (size_t i = 0; i < sum.count; i++)
         copy_column(extension, qv_encoding_sum(program, &column).columns[i]);
@@ -98,7 +99,7 @@ static void require_span(const struct extension *extension, const struct qv_neur
     for (int upper = 0; upper < 2; upper++) {
         add_part(extension, value_of(neuron->source), piece, a);
         add_part(extension, value_of(neuron->output), piece, b);
-        if (require_end(extension, piece, qv_curve_span(&neuron->curve, piece, a, b), upper))
+        if (require_end(extension, piece, qv_mip_curve_span(&neuron->curve, piece, a, b), upper))
             break;
     }
 }
@@ -113,7 +114,7 @@ static void extend_neuron(const struct extension *extension, const struct qv_neu
         require_span(extension, neuron, k, 1, 0);
         require_span(extension, neuron, k, 0, 1);
         if (neuron->curve.pieces[k].rise != 0)
-            require_span(extension, neuron, k, qv_curve_slope(&neuron->curve, k), -1);
+            require_span(extension, neuron, k, qv_mip_curve_slope(&neuron->curve, k), -1);
     }
 }
 

@@ -10,11 +10,11 @@ static const double LONGEST_EXACT_RUN = 1e5;
 static void require_span(struct qv_program *program, const struct qv_neuron *neuron, double a,
                          double b)
 {
-    const struct qv_curve *curve = &neuron->curve;
+    const struct qv_mip_curve *curve = &neuron->curve;
     double slack = fabs(b) > LONGEST_EXACT_RUN ? 1e-6 * fabs(b) : 0;
     struct qv_range widths = QV_NOTHING;
     for (size_t k = 0; k < curve->piece_count; k++) {
-        struct qv_range span = qv_curve_span(curve, k, a, b);
+        struct qv_range span = qv_mip_curve_span(curve, k, a, b);
         widths = qv_range_cover(widths, span.upper - span.lower);
     }
     bool one_row = widths.lower == widths.upper;
@@ -22,7 +22,7 @@ static void require_span(struct qv_program *program, const struct qv_neuron *neu
         qv_rows_add(&program->rows, neuron->source, a);
         qv_rows_add(&program->rows, neuron->output, b);
         for (size_t k = 0; k < curve->piece_count; k++) {
-            struct qv_range span = qv_curve_span(curve, k, a, b);
+            struct qv_range span = qv_mip_curve_span(curve, k, a, b);
             qv_choice_add(&program->rows, neuron->choice, k, upper ? -span.upper : -span.lower);
         }
         qv_program_require(program, one_row ? (struct qv_range){-slack, widths.upper + slack}
@@ -31,9 +31,9 @@ static void require_span(struct qv_program *program, const struct qv_neuron *neu
     }
 }
 
-static bool new_direction(const struct qv_curve *curve, size_t piece)
+static bool new_direction(const struct qv_mip_curve *curve, size_t piece)
 {
-    const struct qv_piece *pieces = curve->pieces;
+    const struct qv_mip_piece *pieces = curve->pieces;
     if (pieces[piece].rise == 0)
         return false;
     for (size_t k = 0; k < piece; k++)
@@ -44,7 +44,7 @@ static bool new_direction(const struct qv_curve *curve, size_t piece)
 
 static void require_curve(struct qv_program *program, const struct qv_neuron *neuron)
 {
-    const struct qv_curve *curve = &neuron->curve;
+    const struct qv_mip_curve *curve = &neuron->curve;
     require_span(program, neuron, 1, 0);
     require_span(program, neuron, 0, 1);
     for (size_t k = 0; k < curve->piece_count && !program->rows.failed; k++)
@@ -52,7 +52,7 @@ static void require_curve(struct qv_program *program, const struct qv_neuron *ne
             require_span(program, neuron, curve->pieces[k].rise, -curve->pieces[k].run);
 }
 
-static enum qv_domain output_domain(const struct qv_curve *curve)
+static enum qv_domain output_domain(const struct qv_mip_curve *curve)
 {
     if (!curve->lattice)
         return QV_CONTINUOUS;
@@ -62,7 +62,7 @@ static enum qv_domain output_domain(const struct qv_curve *curve)
 /* Two steps need one column: the output is its own indicator. */
 static int add_neuron(struct qv_encoding *encoding, struct qv_neuron neuron)
 {
-    const struct qv_curve *curve = &neuron.curve;
+    const struct qv_mip_curve *curve = &neuron.curve;
     struct qv_program *program = &encoding->program;
     neuron.choice = qv_choice_new(program, curve->piece_count);
     if (curve->lattice && curve->corner_count == 4)
@@ -92,7 +92,7 @@ static int source_column(struct qv_encoding *encoding, struct qv_value value, st
 }
 
 /* A curve of one line needs no column. */
-static struct qv_value follow_line(struct qv_value source, const struct qv_curve *curve)
+static struct qv_value follow_line(struct qv_value source, const struct qv_mip_curve *curve)
 {
     double slope = curve->pieces[0].rise;
     return (struct qv_value){slope == 0 ? QV_NONE : source.column, slope * source.scale,
@@ -104,7 +104,7 @@ static double choose_margin(const struct qv_encoding *encoding, struct qv_value 
 {
     if (!encoding->request.inner || source.column == QV_NONE)
         return 0;
-    struct qv_sum sum = qv_encoding_sum(&encoding->program, &source.column);
+    struct qv_column_sum sum = qv_encoding_sum(&encoding->program, &source.column);
     double squares = 0;
     for (size_t i = 0; i < sum.count; i++)
         squares += sum.weights[i] * sum.weights[i];
@@ -134,11 +134,12 @@ struct qv_value qv_encoding_curve(struct qv_encoding *encoding, qv_id id, size_t
     encoding->program.infeasible |= qv_range_empty(range);
 
     bool merged = query->settings.formulation == QV_FORMULATION_BIGM;
-    struct qv_curve_options options = {
+    struct qv_mip_curve_options options = {
         merged ? 2 : (size_t)query->settings.step_binaries,
         choose_margin(encoding, source, range, table->integer_source)};
-    struct qv_curve curve;
-    if (qv_range_empty(range) || !qv_curve_make(&curve, table, range, options, &encoding->arena))
+    struct qv_mip_curve curve;
+    if (qv_range_empty(range) ||
+        !qv_mip_curve_make(&curve, table, range, options, &encoding->arena))
         return (struct qv_value){QV_NONE, 0, 0};
     struct qv_value value = follow_line(source, &curve);
     if (curve.corner_count > 2) {

@@ -147,9 +147,9 @@ void qv_program_release(struct qv_program *program)
     *program = (struct qv_program){0};
 }
 
-struct qv_choice qv_choice_new(struct qv_program *program, size_t count)
+struct qv_piece_choice qv_choice_new(struct qv_program *program, size_t count)
 {
-    struct qv_choice choice = {count, program->count};
+    struct qv_piece_choice choice = {count, program->count};
     for (size_t k = 1; k < count; k++) {
         int column = qv_program_column(program, (struct qv_range){0, 1}, QV_INTEGER);
         if (k == 1)
@@ -161,7 +161,7 @@ struct qv_choice qv_choice_new(struct qv_program *program, size_t count)
     return choice;
 }
 
-void qv_choice_add(struct qv_rows *rows, struct qv_choice choice, size_t piece, double weight)
+void qv_choice_add(struct qv_rows *rows, struct qv_piece_choice choice, size_t piece, double weight)
 {
     if (piece == 0)
         rows->constant += weight;
@@ -171,7 +171,7 @@ void qv_choice_add(struct qv_rows *rows, struct qv_choice choice, size_t piece, 
         qv_rows_add(rows, choice.first + (int)piece, -weight);
 }
 
-void qv_choice_shares(struct qv_choice choice, const double *values, double *shares)
+void qv_choice_shares(struct qv_piece_choice choice, const double *values, double *shares)
 {
     double left = 1;
     for (size_t k = 0; k < choice.count; k++) {

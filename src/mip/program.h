@@ -86,18 +86,19 @@ void qv_program_release(struct qv_program *program);
 
 /* One of `count` pieces, chosen by count - 1 binaries: number k is 1 from piece k + 1 on. Branching
  * on one of them splits the pieces in two runs. */
-struct qv_choice {
+struct qv_piece_choice {
     size_t count;
     int first;
 };
 
-struct qv_choice qv_choice_new(struct qv_program *program, size_t count);
+struct qv_piece_choice qv_choice_new(struct qv_program *program, size_t count);
 
 /* Adds `weight` to the row being built if the piece is the chosen one. */
-void qv_choice_add(struct qv_rows *rows, struct qv_choice choice, size_t piece, double weight);
+void qv_choice_add(struct qv_rows *rows, struct qv_piece_choice choice, size_t piece,
+                   double weight);
 
 /* The share of each piece at a point of the relaxation. */
-void qv_choice_shares(struct qv_choice choice, const double *values, double *shares);
+void qv_choice_shares(struct qv_piece_choice choice, const double *values, double *shares);
 
 static inline double qv_value_at(struct qv_value value, const double *values)
 {

@@ -27,7 +27,7 @@ static struct qv_range chosen_step(const struct qv_neuron *neuron, const double 
     return best;
 }
 
-static void add_target(struct targets *targets, struct qv_sum sum, struct qv_range step,
+static void add_target(struct targets *targets, struct qv_column_sum sum, struct qv_range step,
                        const double *point)
 {
     double value = (sum.constant.lower + sum.constant.upper) / 2;
@@ -93,7 +93,7 @@ bool qv_repair_inputs(const struct qv_encoding *encoding, const double *relaxed,
     bool room = !qv_arena_failed(&arena);
     for (size_t n = 0; room && n < most; n++) {
         const struct qv_neuron *neuron = &encoding->neurons[n];
-        struct qv_sum sum = qv_encoding_sum(program, &neuron->source);
+        struct qv_column_sum sum = qv_encoding_sum(program, &neuron->source);
         if (neuron->curve.lattice && qv_sum_reads_whole_inputs(program, sum))
             add_target(&targets, sum, chosen_step(neuron, relaxed), point);
     }

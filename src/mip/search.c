@@ -14,7 +14,8 @@ struct search {
     struct qv_exclusion exclusions[MOST_EXCLUSIONS];
 };
 
-static enum qv_answer solve(const struct search *search, const struct qv_goal *goal, bool inner)
+static enum qv_solver_answer solve(const struct search *search, const struct qv_goal *goal,
+                                   bool inner)
 {
     struct qv_request request = {.query = search->query,
                                  .goal_count = 1,
@@ -102,7 +103,7 @@ static bool close_case(struct search *search, const struct qv_goal *part)
 {
     struct qv_query *query = search->query;
     for (;;) {
-        enum qv_answer answer = solve(search, part, false);
+        enum qv_solver_answer answer = solve(search, part, false);
         if (answer != QV_ANSWER_FOUND || query->falsified || query->overflowed != QV_NO_NODE)
             return answer == QV_ANSWER_NONE;
         if (!exclude(search))

@@ -16,7 +16,7 @@ enum { MOST_LINE_PIECES = 32, MOST_VERTICES = 32 };
 struct subject {
     struct qv_cut_point point;
     int *columns; /* of the inputs */
-    struct qv_choice choice;
+    struct qv_piece_choice choice;
     struct qv_cut cut;
 
     /* side * output <= weight[k] . x + bias[k] on piece k. */
@@ -207,7 +207,7 @@ static void separate_lines(struct qv_separator *separator, const struct subject 
 
 /* False if there is nothing to separate: the point lies on one piece, or memory ran out. */
 static bool begin_subject(struct qv_separator *separator, struct subject *subject,
-                          struct qv_choice choice, size_t most_inputs)
+                          struct qv_piece_choice choice, size_t most_inputs)
 {
     struct qv_arena *arena = &separator->scratch;
     qv_arena_release(arena);
@@ -229,7 +229,8 @@ static bool begin_subject(struct qv_separator *separator, struct subject *subjec
     return !qv_arena_failed(arena);
 }
 
-static void add_inputs(struct qv_separator *separator, struct subject *subject, struct qv_sum sum)
+static void add_inputs(struct qv_separator *separator, struct subject *subject,
+                       struct qv_column_sum sum)
 {
     for (size_t i = 0; i < sum.count; i++) {
         size_t slot = (size_t)separator->slots[sum.columns[i]];
@@ -260,7 +261,7 @@ static bool locate_inputs(struct qv_separator *separator, struct subject *subjec
 
 /* Makes one piece's line slope * sum + intercept. */
 static void set_line(const struct qv_separator *separator, const struct subject *subject,
-                     size_t piece, struct qv_sum sum, double slope, double intercept)
+                     size_t piece, struct qv_column_sum sum, double slope, double intercept)
 {
     double *weight = subject->weight + piece * subject->point.inputs;
     for (size_t i = 0; i < sum.count; i++)
@@ -269,7 +270,7 @@ static void set_line(const struct qv_separator *separator, const struct subject 
 }
 
 static void separate_steps(struct qv_separator *separator, const struct subject *subject,
-                           const struct qv_neuron *neuron, struct qv_sum sum)
+                           const struct qv_neuron *neuron, struct qv_column_sum sum)
 {
     struct qv_range *sums = QV_NEW(&separator->scratch, struct qv_range, neuron->choice.count);
     struct qv_cut_item *items = QV_NEW(&separator->scratch, struct qv_cut_item, sum.count);
@@ -278,7 +279,7 @@ static void separate_steps(struct qv_separator *separator, const struct subject 
     struct qv_range known = {separator->advice->lower[neuron->source],
                              separator->advice->upper[neuron->source]};
     for (size_t k = 0; k < neuron->choice.count; k++) {
-        const struct qv_piece *piece = &neuron->curve.pieces[k];
+        const struct qv_mip_piece *piece = &neuron->curve.pieces[k];
         struct qv_range x = {neuron->curve.corners[piece->first].x,
                              neuron->curve.corners[piece->end - 1].x};
         sums[k] = qv_range_add(qv_range_meet(x, known), qv_range_move(sum.constant, -1, 0));
@@ -293,8 +294,8 @@ static void separate_steps(struct qv_separator *separator, const struct subject 
 
 static void separate_neuron(struct qv_separator *separator, const struct qv_neuron *neuron)
 {
-    const struct qv_curve *curve = &neuron->curve;
-    struct qv_sum sum = qv_encoding_sum(separator->program, &neuron->source);
+    const struct qv_mip_curve *curve = &neuron->curve;
+    struct qv_column_sum sum = qv_encoding_sum(separator->program, &neuron->source);
     struct subject subject;
     if (!begin_subject(separator, &subject, neuron->choice, sum.count))
         return;
@@ -308,18 +309,19 @@ static void separate_neuron(struct qv_separator *separator, const struct qv_neur
         sloped |= curve->pieces[k].rise != 0;
     for (int side = -1; sloped && curve->piece_count <= MOST_LINE_PIECES && side <= 1; side += 2) {
         for (size_t k = 0; k < curve->piece_count; k++) {
-            double slope = side * qv_curve_slope(curve, k);
+            double slope = side * qv_mip_curve_slope(curve, k);
             set_line(separator, &subject, k, sum, slope,
-                     qv_curve_span(curve, k, -slope, side).upper);
+                     qv_mip_curve_span(curve, k, -slope, side).upper);
         }
         subject.output = (struct qv_value){neuron->output, side, 0};
         separate_lines(separator, &subject);
     }
 }
 
-static struct qv_sum member_sum(const struct qv_separator *separator, const struct qv_value *member)
+static struct qv_column_sum member_sum(const struct qv_separator *separator,
+                                       const struct qv_value *member)
 {
-    return member->column == QV_NONE ? (struct qv_sum){0}
+    return member->column == QV_NONE ? (struct qv_column_sum){0}
                                      : qv_encoding_sum(separator->program, &member->column);
 }
 

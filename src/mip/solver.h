@@ -26,7 +26,7 @@ struct qv_advice {
     bool infeasible;
 };
 
-struct qv_search {
+struct qv_solver_task {
     double cutoff;       /* above the cost of every wanted solution */
     int strong;          /* candidates that are tried before each branch */
     const double *start; /* per column: the value that a branch goes towards first, or NaN */
@@ -34,7 +34,7 @@ struct qv_search {
     void *context;
 };
 
-enum qv_answer { QV_ANSWER_NONE, QV_ANSWER_FOUND, QV_ANSWER_FAILED };
+enum qv_solver_answer { QV_ANSWER_NONE, QV_ANSWER_FOUND, QV_ANSWER_FAILED };
 
 /* Counts nodes and iterations as they happen. */
 struct qv_solver *qv_solver_new(const struct qv_program *program, struct qv_counters *counters);
@@ -48,7 +48,7 @@ const struct qv_relaxation *qv_solver_relax(struct qv_solver *solver);
 void qv_solver_cut(struct qv_solver *solver, const struct qv_rows *cuts);
 
 /* Branch and cut, up to the first solution, which is whole only to within a tolerance. */
-enum qv_answer qv_solver_search(struct qv_solver *solver, const struct qv_search *search,
-                                double *solution);
+enum qv_solver_answer qv_solver_search(struct qv_solver *solver,
+                                       const struct qv_solver_task *search, double *solution);
 
 #endif

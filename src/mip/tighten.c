@@ -163,7 +163,7 @@ static struct qv_range loose_range(const struct qv_tightener *tightener, int col
 static size_t remaining_corners(const struct qv_tightener *tightener,
                                 const struct qv_neuron *neuron)
 {
-    const struct qv_curve *curve = &neuron->curve;
+    const struct qv_mip_curve *curve = &neuron->curve;
     const struct qv_advice *advice = tightener->advice;
     struct qv_range x = loose_range(tightener, neuron->source);
     struct qv_range y = loose_range(tightener, neuron->output);
@@ -216,14 +216,14 @@ static void cut_to_hull(const struct qv_tightener *tightener, const struct qv_ne
 }
 
 /* Of the chord and the longest piece's own slope, the one that leaves the least over. */
-static struct chord find_chord(const struct qv_curve *curve, const struct qv_corner *corners,
+static struct chord find_chord(const struct qv_mip_curve *curve, const struct qv_corner *corners,
                                size_t count)
 {
     double run = corners[count - 1].x - corners[0].x;
     double slopes[2] = {run > 0 ? (corners[count - 1].y - corners[0].y) / run : 0, 0};
     for (size_t k = 0; k < curve->piece_count; k++)
         if (curve->pieces[k].rise != 0)
-            slopes[1] = qv_curve_slope(curve, k);
+            slopes[1] = qv_mip_curve_slope(curve, k);
     struct chord best = {0, QV_EVERYTHING};
     for (size_t k = 0; k < QV_COUNT(slopes); k++) {
         struct qv_range rest = qv_corners_span(corners, count, -slopes[k], 1);

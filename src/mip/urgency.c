@@ -41,7 +41,7 @@ static double distance(const struct qv_corner *corners, size_t count, double slo
 static void rate_neuron(const struct qv_neuron *neuron, const double *values, double worth,
                         double *urgency)
 {
-    const struct qv_curve *curve = &neuron->curve;
+    const struct qv_mip_curve *curve = &neuron->curve;
     struct qv_corner point = {.x = values[neuron->source], .y = values[neuron->output]};
     double fraction = point.y - floor(point.y);
     urgency[neuron->output] = worth * balance(fraction, 1 - fraction);
@@ -50,9 +50,9 @@ static void rate_neuron(const struct qv_neuron *neuron, const double *values, do
         if (values[binary] <= 0 || values[binary] >= 1)
             continue;
         size_t split = curve->pieces[k].first;
-        double left = distance(curve->corners, split, qv_curve_slope(curve, k - 1), point);
+        double left = distance(curve->corners, split, qv_mip_curve_slope(curve, k - 1), point);
         double right = distance(curve->corners + split, curve->corner_count - split,
-                                qv_curve_slope(curve, k), point);
+                                qv_mip_curve_slope(curve, k), point);
         urgency[binary] = worth * balance(left, right);
     }
 }

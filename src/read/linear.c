@@ -10,7 +10,7 @@ enum { MOST_ADDENDS = 1 << 18, MOST_WORK = 1 << 22, MOST_BITS = 3000, MOST_EXPON
 static const uint64_t first_output = (uint64_t)1 << 32;
 static const uint64_t no_variable = UINT64_MAX;
 
-struct qv_addend {
+struct qv_linear_addend {
     uint64_t variable;
     mpq_t weight;
 };
@@ -27,7 +27,8 @@ static bool account(struct qv_linear *linear, mpq_srcptr weight, struct qv_error
 }
 
 /* The weight is left over from an earlier use. */
-static struct qv_addend *push(struct qv_linear *linear, uint64_t variable, struct qv_error *error)
+static struct qv_linear_addend *push(struct qv_linear *linear, uint64_t variable,
+                                     struct qv_error *error)
 {
     if (linear->count == MOST_ADDENDS) {
         qv_error_set(error, QV_FAULT_INPUT, "a comparison has more than %d terms",
@@ -36,7 +37,7 @@ static struct qv_addend *push(struct qv_linear *linear, uint64_t variable, struc
     }
     if (linear->count == linear->capacity) {
         size_t capacity = linear->capacity ? 2 * linear->capacity : 8;
-        struct qv_addend *addends = realloc(linear->addends, capacity * sizeof *addends);
+        struct qv_linear_addend *addends = realloc(linear->addends, capacity * sizeof *addends);
         if (!addends) {
             (void)qv_fail_memory(error);
             return NULL;
@@ -54,7 +55,7 @@ bool qv_linear_push_number(struct qv_linear *linear, const struct qv_decimal *nu
 {
     if (abs(number->exponent + (int)number->count) > MOST_EXPONENT)
         return qv_fail(error, "a number's exponent is beyond %d", MOST_EXPONENT);
-    struct qv_addend *addend = push(linear, no_variable, error);
+    struct qv_linear_addend *addend = push(linear, no_variable, error);
     if (!addend)
         return false;
     mpz_ptr numerator = mpq_numref(addend->weight);
@@ -74,7 +75,7 @@ bool qv_linear_push_number(struct qv_linear *linear, const struct qv_decimal *nu
 bool qv_linear_push_variable(struct qv_linear *linear, bool input, size_t index,
                              struct qv_error *error)
 {
-    struct qv_addend *addend = push(linear, index + (input ? 0 : first_output), error);
+    struct qv_linear_addend *addend = push(linear, index + (input ? 0 : first_output), error);
     if (addend)
         mpq_set_ui(addend->weight, 1, 1);
     return addend && account(linear, addend->weight, error);
@@ -87,9 +88,9 @@ void qv_linear_negate(struct qv_linear *linear, size_t from)
     linear->work += (linear->count - from) / 16;
 }
 
-static void swap(struct qv_addend *a, struct qv_addend *b)
+static void swap(struct qv_linear_addend *a, struct qv_linear_addend *b)
 {
-    struct qv_addend held = *a;
+    struct qv_linear_addend held = *a;
     *a = *b;
     *b = held;
 }
@@ -169,7 +170,7 @@ static struct qv_edge edge_of(mpq_srcptr value)
 static bool push_copy(struct qv_linear *linear, struct qv_run run, struct qv_error *error)
 {
     for (size_t k = run.from; k < run.to; k++) {
-        struct qv_addend *copy = push(linear, linear->addends[k].variable, error);
+        struct qv_linear_addend *copy = push(linear, linear->addends[k].variable, error);
         if (!copy)
             return false;
         mpq_set(copy->weight, linear->addends[k].weight);
@@ -179,19 +180,19 @@ static bool push_copy(struct qv_linear *linear, struct qv_run run, struct qv_err
 
 static int by_variable(const void *left, const void *right)
 {
-    uint64_t a = ((const struct qv_addend *)left)->variable;
-    uint64_t b = ((const struct qv_addend *)right)->variable;
+    uint64_t a = ((const struct qv_linear_addend *)left)->variable;
+    uint64_t b = ((const struct qv_linear_addend *)right)->variable;
     return (a > b) - (a < b);
 }
 
 /* Leaves one addend for each variable that does not cancel, and then the constant. */
 static bool collect(struct qv_linear *linear, size_t from, struct qv_error *error)
 {
-    struct qv_addend *zero = push(linear, no_variable, error);
+    struct qv_linear_addend *zero = push(linear, no_variable, error);
     if (!zero)
         return false;
     mpq_set_ui(zero->weight, 0, 1);
-    struct qv_addend *addends = linear->addends;
+    struct qv_linear_addend *addends = linear->addends;
     qsort(addends + from, linear->count - from, sizeof *addends, by_variable);
     size_t last = from;
     for (size_t k = from + 1; k < linear->count; k++) {
@@ -311,7 +312,7 @@ bool qv_linear_reduce(struct qv_linear *linear, double *above, double *below, do
 
 struct qv_summand qv_linear_summand(const struct qv_linear *linear, size_t position)
 {
-    const struct qv_addend *addend = &linear->addends[position];
+    const struct qv_linear_addend *addend = &linear->addends[position];
     struct qv_edge weight = edge_of(addend->weight);
     double up = nextafter(weight.down, INFINITY);
     return (struct qv_summand){

@@ -14,7 +14,7 @@
 struct qv_linear {
     size_t count; /* lower it to drop expressions */
     size_t capacity;
-    struct qv_addend *addends;
+    struct qv_linear_addend *addends;
     size_t work;
 };
 

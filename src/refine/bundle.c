@@ -286,7 +286,7 @@ static void finish_lane(const struct pass *pass, size_t lane)
 {
     const struct qv_terrain *terrain = pass->bundle->terrain;
     struct qv_lane *own = &pass->bundle->lanes[lane];
-    const struct qv_objective *objective = own->objective;
+    const struct qv_lane_objective *objective = own->objective;
     const struct qv_bend *bend = &terrain->bends[objective->variable];
     bool sum = objective->sign != 0;
     double size = (double)pass->size[lane] + (sum ? bend->sum_size : objective->mass);

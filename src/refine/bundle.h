@@ -5,7 +5,7 @@
 #include "refine/terrain.h"
 
 /* A function to bound from below: a centred sum times a sign, or weighted centred values. */
-struct qv_objective {
+struct qv_lane_objective {
     size_t variable;
     float sign;                     /* 0 for weights */
     const struct qv_target *target; /* whose rows the weights add up */
@@ -25,7 +25,7 @@ struct qv_memo {
 };
 
 struct qv_lane {
-    const struct qv_objective *objective;
+    const struct qv_lane_objective *objective;
     const struct qv_memo *memos; /* the parent's */
     size_t memo_count;
     size_t split; /* the variable to split, where `arm` is not 0 */

@@ -5,7 +5,7 @@
 #include "refine/trace.h"
 
 struct qv_tree {
-    struct qv_objective objective;
+    struct qv_lane_objective objective;
     double enough;   /* a bound above this is not worth improving */
     uint64_t budget; /* nodes */
     float weight;    /* see qv_forest_blame */

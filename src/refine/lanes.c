@@ -31,7 +31,7 @@ bool QV_KERNEL(qv_bundle_init)(struct qv_bundle *bundle, const struct qv_terrain
 static void seed(struct qv_bundle *bundle, size_t lane)
 {
     const struct qv_slice *slice = bundle->terrain->slice;
-    const struct qv_objective *objective = bundle->lanes[lane].objective;
+    const struct qv_lane_objective *objective = bundle->lanes[lane].objective;
     if (objective->sign == 0) {
         for (size_t v = objective->first_read; v < slice->count; v++) {
             QV_LANES(bundle->base, v)[lane] = objective->weight[v];

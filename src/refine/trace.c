@@ -39,7 +39,7 @@ void qv_lane_trace_bound(const struct qv_lane_trace *trace, const struct qv_bund
                          size_t lane, struct qv_proof_block *block)
 {
     const struct qv_slice *slice = bundle->terrain->slice;
-    const struct qv_objective *objective = bundle->lanes[lane].objective;
+    const struct qv_lane_objective *objective = bundle->lanes[lane].objective;
     struct qv_proof_bound bound = {.facts = trace->facts,
                                    .multipliers = trace->multipliers,
                                    .knees = trace->knees,

@@ -16,13 +16,13 @@
 struct layout {
     struct qv_slice *slice;
     struct qv_unfolding unfolding;
-    struct qv_form **rows; /* per target */
-    uint32_t *stage;       /* per unit, counted from 1; 0 if no goal depends on it */
-    uint32_t *place;       /* per unit, its variable */
-    uint32_t *unit;        /* per variable that is not padding */
+    struct qv_unfolded **rows; /* per target */
+    uint32_t *stage;           /* per unit, counted from 1; 0 if no goal depends on it */
+    uint32_t *place;           /* per unit, its variable */
+    uint32_t *unit;            /* per variable that is not padding */
 };
 
-static void mark(struct layout *layout, const struct qv_form *form)
+static void mark(struct layout *layout, const struct qv_unfolded *form)
 {
     for (size_t k = 0; k < form->count; k++)
         layout->stage[form->unit[k]] = 1;
@@ -39,7 +39,7 @@ static size_t assign_stages(struct layout *layout)
             mark(layout, &unfolding->units[u].sum);
     uint32_t deepest = 1;
     for (size_t u = 0; u < unfolding->unit_count; u++) {
-        const struct qv_unit *unit = &unfolding->units[u];
+        const struct qv_unfolded_unit *unit = &unfolding->units[u];
         /* Every free input stays, as what a goal leaves open may still depend on it. */
         if (!unit->variable.table || layout->stage[u])
             layout->stage[u] = unit->variable.table ? 2 : 1;
@@ -76,7 +76,7 @@ static bool place_units(struct layout *layout)
     for (uint32_t u = 0; u < unfolding->unit_count; u++) {
         if (!layout->stage[u])
             continue;
-        const struct qv_unit *unit = &unfolding->units[u];
+        const struct qv_unfolded_unit *unit = &unfolding->units[u];
         layout->place[u] += (uint32_t)start[layout->stage[u] - 1];
         layout->unit[layout->place[u]] = u;
         struct qv_variable *variable = &slice->variables[layout->place[u]];
@@ -95,7 +95,7 @@ struct centred {
 
 /* Moves a form to centred values and float32 weights. The band takes what both steps round, and
  * the error of centring any value of the sum or of a variable later. */
-static struct centred centre_form(const struct layout *layout, const struct qv_form *form)
+static struct centred centre_form(const struct layout *layout, const struct qv_unfolded *form)
 {
     struct centred result = {form->constant, form->band, 0, 0};
     double magnitude = fabs(form->constant) + form->band;
@@ -116,9 +116,9 @@ static struct centred centre_form(const struct layout *layout, const struct qv_f
     return result;
 }
 
-static const struct qv_form *sum_of(const struct layout *layout, size_t v)
+static const struct qv_unfolded *sum_of(const struct layout *layout, size_t v)
 {
-    static const struct qv_form none = {0};
+    static const struct qv_unfolded none = {0};
     return layout->slice->variables[v].table ? &layout->unfolding.units[layout->unit[v]].sum
                                              : &none;
 }
@@ -137,7 +137,7 @@ static size_t list_columns(const struct layout *layout, size_t group, uint32_t *
     uint32_t least = UINT32_MAX;
     uint32_t most = 0;
     for (size_t v = group * QV_WIDTH; v < (group + 1) * QV_WIDTH; v++) {
-        const struct qv_form *form = sum_of(layout, v);
+        const struct qv_unfolded *form = sum_of(layout, v);
         for (size_t k = 0; k < form->count; k++) {
             uint32_t column = layout->place[form->unit[k]];
             list[count] = column;
@@ -166,7 +166,7 @@ static bool first_stage_is_dense(const struct layout *layout)
         return false;
     size_t weights = 0;
     for (size_t v = slice->inputs; v < slice->count; v++) {
-        const struct qv_form *form = sum_of(layout, v);
+        const struct qv_unfolded *form = sum_of(layout, v);
         for (size_t k = 0; v >= slice->stage_start[2] && k < form->count; k++)
             if (layout->place[form->unit[k]] < slice->inputs)
                 return false;
@@ -210,7 +210,7 @@ static bool lay_tiles(struct layout *layout)
             tiles->column[k] = lists[group][k - tiles->start[group]];
             position[tiles->column[k]] = k;
         }
-        const struct qv_form *form = sum_of(layout, v);
+        const struct qv_unfolded *form = sum_of(layout, v);
         for (size_t k = 0; k < form->count; k++)
             tiles->weight[position[layout->place[form->unit[k]]]][v % QV_WIDTH] =
                 (float)form->weight[k];
@@ -244,7 +244,8 @@ static bool index_uses(struct qv_slice *slice)
     return true;
 }
 
-static bool lay_target(struct layout *layout, struct qv_target *target, const struct qv_form *rows)
+static bool lay_target(struct layout *layout, struct qv_target *target,
+                       const struct qv_unfolded *rows)
 {
     struct qv_slice *slice = layout->slice;
     target->weight = QV_NEW(&slice->arena, float, target->rows * slice->count);
@@ -280,7 +281,7 @@ static bool lower_targets(struct layout *layout, struct qv_query *query)
     struct qv_arena *scratch = &layout->unfolding.arena;
     slice->targets = QV_NEW(&slice->arena, struct qv_target, query->goal_count);
     struct qv_row **rows = QV_NEW(scratch, struct qv_row *, query->goal_count);
-    layout->rows = QV_NEW(scratch, struct qv_form *, query->goal_count);
+    layout->rows = QV_NEW(scratch, struct qv_unfolded *, query->goal_count);
     if (!slice->targets || !rows || !layout->rows)
         return false;
     qv_id last = 0;
@@ -301,7 +302,7 @@ static bool lower_targets(struct layout *layout, struct qv_query *query)
     if (!qv_unfold(&layout->unfolding, query, last))
         return false;
     for (size_t t = 0; t < slice->target_count; t++) {
-        layout->rows[t] = QV_NEW(scratch, struct qv_form, slice->targets[t].rows);
+        layout->rows[t] = QV_NEW(scratch, struct qv_unfolded, slice->targets[t].rows);
         for (size_t r = 0; layout->rows[t] && r < slice->targets[t].rows; r++)
             layout->rows[t][r] = qv_unfold_row(&layout->unfolding, &rows[t][r]);
     }

@@ -1,6 +1,6 @@
 #include "slice/unfold.h"
 
-static void add_form(struct qv_unfolding *unfolding, const struct qv_form *form, double factor,
+static void add_form(struct qv_unfolding *unfolding, const struct qv_unfolded *form, double factor,
                      double magnitude)
 {
     for (size_t k = 0; k < form->count; k++) {
@@ -17,7 +17,7 @@ static void add_form(struct qv_unfolding *unfolding, const struct qv_form *form,
 }
 
 /* At least the magnitude of all that a form adds up. */
-static double mass_of(const struct qv_unfolding *unfolding, const struct qv_form *form)
+static double mass_of(const struct qv_unfolding *unfolding, const struct qv_unfolded *form)
 {
     double mass = fabs(form->constant) + form->band;
     for (size_t k = 0; k < form->count; k++)
@@ -25,18 +25,19 @@ static double mass_of(const struct qv_unfolding *unfolding, const struct qv_form
     return mass;
 }
 
-static void add(struct qv_unfolding *unfolding, const struct qv_form *form, double factor)
+static void add(struct qv_unfolding *unfolding, const struct qv_unfolded *form, double factor)
 {
     add_form(unfolding, form, factor, mass_of(unfolding, form));
 }
 
 /* Ends the form that was being added up. Its band takes the rounding errors of doing so. */
-static struct qv_form take_form(struct qv_unfolding *unfolding)
+static struct qv_unfolded take_form(struct qv_unfolding *unfolding)
 {
     uint32_t *unit = QV_NEW(&unfolding->arena, uint32_t, unfolding->list_count);
     double *weight = QV_NEW(&unfolding->arena, double, unfolding->list_count);
-    struct qv_form form = {0, unit, weight, unfolding->constant,
-                           unfolding->band + (unfolding->addends + 4) * 0x1p-51 * unfolding->mass};
+    struct qv_unfolded form = {0, unit, weight, unfolding->constant,
+                               unfolding->band +
+                                   (unfolding->addends + 4) * 0x1p-51 * unfolding->mass};
     for (size_t k = 0; k < unfolding->list_count; k++) {
         uint32_t u = unfolding->list[k];
         if (unit && weight && unfolding->total[u] != 0) {
@@ -52,8 +53,8 @@ static struct qv_form take_form(struct qv_unfolding *unfolding)
 }
 
 /* Adds a unit, and returns the form that is just its value. */
-static struct qv_form add_unit(struct qv_unfolding *unfolding, struct qv_variable variable,
-                               struct qv_form sum)
+static struct qv_unfolded add_unit(struct qv_unfolding *unfolding, struct qv_variable variable,
+                                   struct qv_unfolded sum)
 {
     static const double one = 1;
     struct qv_range values = variable.range;
@@ -62,35 +63,35 @@ static struct qv_form add_unit(struct qv_unfolding *unfolding, struct qv_variabl
         values = qv_table_image(variable.table, values);
         values = (struct qv_range){values.lower - error, values.upper + error};
     }
-    unfolding->units[unfolding->unit_count] = (struct qv_unit){variable, values, sum};
-    return (struct qv_form){1, &unfolding->identity[unfolding->unit_count++], &one, 0, 0};
+    unfolding->units[unfolding->unit_count] = (struct qv_unfolded_unit){variable, values, sum};
+    return (struct qv_unfolded){1, &unfolding->identity[unfolding->unit_count++], &one, 0, 0};
 }
 
-static struct qv_form unfold_sum(struct qv_unfolding *unfolding, qv_id id, size_t i,
-                                 uint32_t *column, double *weight)
+static struct qv_unfolded unfold_sum(struct qv_unfolding *unfolding, qv_id id, size_t i,
+                                     uint32_t *column, double *weight)
 {
     const struct qv_affine *affine = &unfolding->query->graph->nodes[id].affine;
     const double *band = unfolding->query->ranges.band[id];
     for (size_t t = 0; t < affine->term_count; t++) {
-        const struct qv_form *source = unfolding->forms[affine->terms[t].source];
+        const struct qv_unfolded *source = unfolding->forms[affine->terms[t].source];
         const double *mass = unfolding->masses[affine->terms[t].source];
         size_t count = qv_term_row(&affine->terms[t], i, column, weight);
         for (size_t k = 0; k < count; k++)
             add_form(unfolding, &source[column[k]], weight[k], mass[column[k]]);
     }
-    add(unfolding, &(struct qv_form){.constant = affine->constant[i], .band = band ? band[i] : 0},
-        1);
+    add(unfolding,
+        &(struct qv_unfolded){.constant = affine->constant[i], .band = band ? band[i] : 0}, 1);
     return take_form(unfolding);
 }
 
-static struct qv_form unfold_map(struct qv_unfolding *unfolding, qv_id id, size_t i)
+static struct qv_unfolded unfold_map(struct qv_unfolding *unfolding, qv_id id, size_t i)
 {
     const struct qv_node *node = &unfolding->query->graph->nodes[id];
     const struct qv_ranges *ranges = &unfolding->query->ranges;
     const struct qv_table *table = qv_node_table(node, i);
     struct qv_variable variable = {table, id, (uint32_t)i, table->integer_source,
                                    .range = qv_ranges_at(ranges, node->map.source, i)};
-    struct qv_form form = add_unit(unfolding, variable, unfolding->forms[node->map.source][i]);
+    struct qv_unfolded form = add_unit(unfolding, variable, unfolding->forms[node->map.source][i]);
     form.band = ranges->band[id] ? ranges->band[id][i] : 0;
     return form;
 }
@@ -124,14 +125,14 @@ static void keep_chain(struct qv_slice *slice, struct qv_chain chain)
 
 /* max(m, x) = m + relu(x - m), from the most promising member down. The maximum of values that are
  * each within a band of their form is within the widest band of the maximum of the forms. */
-static struct qv_form unfold_max(struct qv_unfolding *unfolding, qv_id id, size_t i,
-                                 uint32_t *members)
+static struct qv_unfolded unfold_max(struct qv_unfolding *unfolding, qv_id id, size_t i,
+                                     uint32_t *members)
 {
     const struct qv_node *node = &unfolding->query->graph->nodes[id];
     const double *lower = unfolding->query->ranges.lower[node->pool.source];
     const double *upper = unfolding->query->ranges.upper[node->pool.source];
     size_t count = qv_pool_members(&node->pool, i, members);
-    struct qv_form top = {0};
+    struct qv_unfolded top = {0};
     struct qv_range reach = QV_NOTHING;
     double band = 0;
     uint32_t kept = 0;
@@ -144,7 +145,7 @@ static struct qv_form unfold_max(struct qv_unfolding *unfolding, qv_id id, size_
         members[best] = members[done];
         if (done && upper[member] <= reach.lower)
             continue;
-        struct qv_form form = unfolding->forms[node->pool.source][member];
+        struct qv_unfolded form = unfolding->forms[node->pool.source][member];
         band = qv_max(band, form.band);
         form.band = 0;
         if (done) {
@@ -198,8 +199,8 @@ static bool unfold_node(struct qv_unfolding *unfolding, qv_id id, qv_id last)
                                              : 0;
     uint32_t *column = QV_NEW(&unfolding->arena, uint32_t, longest);
     double *weight = QV_NEW(&unfolding->arena, double, longest);
-    struct qv_form *forms = unfolding->forms[id] =
-        QV_NEW(&unfolding->arena, struct qv_form, node->size);
+    struct qv_unfolded *forms = unfolding->forms[id] =
+        QV_NEW(&unfolding->arena, struct qv_unfolded, node->size);
     double *masses = unfolding->masses[id] = QV_NEW(&unfolding->arena, double, node->size);
     qv_id user = id ? sole_map(query->graph, id, last) : QV_NO_NODE;
     for (size_t i = 0; i < node->size; i++) {
@@ -207,8 +208,8 @@ static bool unfold_node(struct qv_unfolding *unfolding, qv_id id, qv_id last)
             return false;
         struct qv_range range = qv_ranges_at(&query->ranges, id, i);
         if (range.lower == range.upper || only_feeds_constants(query, user, i))
-            forms[i] =
-                (struct qv_form){.constant = range.lower, .band = 2 * (range.upper - range.lower)};
+            forms[i] = (struct qv_unfolded){.constant = range.lower,
+                                            .band = 2 * (range.upper - range.lower)};
         else if (node->kind == QV_INPUT)
             forms[i] =
                 add_unit(unfolding,
@@ -236,9 +237,9 @@ bool qv_unfold(struct qv_unfolding *unfolding, const struct qv_query *query, qv_
                                                    : node->kind != QV_AFFINE);
     }
     unfolding->query = query;
-    unfolding->forms = QV_NEW(arena, struct qv_form *, graph->count);
+    unfolding->forms = QV_NEW(arena, struct qv_unfolded *, graph->count);
     unfolding->masses = QV_NEW(arena, double *, graph->count);
-    unfolding->units = QV_NEW(arena, struct qv_unit, most);
+    unfolding->units = QV_NEW(arena, struct qv_unfolded_unit, most);
     unfolding->identity = QV_NEW(arena, uint32_t, most);
     unfolding->total = QV_NEW(arena, double, most);
     unfolding->listed = QV_NEW(arena, bool, most);
@@ -253,7 +254,7 @@ bool qv_unfold(struct qv_unfolding *unfolding, const struct qv_query *query, qv_
     return true;
 }
 
-struct qv_form qv_unfold_row(struct qv_unfolding *unfolding, const struct qv_row *row)
+struct qv_unfolded qv_unfold_row(struct qv_unfolding *unfolding, const struct qv_row *row)
 {
     for (size_t k = 0; k < row->count; k++) {
         const struct qv_entry *entry = &row->entries[k];

@@ -5,7 +5,7 @@
 #include "slice/slice.h"
 
 /* The element lies within `band` of the constant plus the weighted units. */
-struct qv_form {
+struct qv_unfolded {
     size_t count;
     const uint32_t *unit;
     const double *weight;
@@ -13,21 +13,21 @@ struct qv_form {
 };
 
 /* A variable before it has its place in the slice. */
-struct qv_unit {
+struct qv_unfolded_unit {
     struct qv_variable variable;
     struct qv_range values;
-    struct qv_form sum;
+    struct qv_unfolded sum;
 };
 
 struct qv_unfolding {
     struct qv_arena arena;
     const struct qv_query *query;
-    struct qv_slice *slice; /* takes the chains that a proof needs */
-    struct qv_form **forms; /* per node and element */
-    double **masses;        /* of the forms */
-    uint32_t *identity;     /* 0, 1, 2 and so on, for forms of one unit */
+    struct qv_slice *slice;     /* takes the chains that a proof needs */
+    struct qv_unfolded **forms; /* per node and element */
+    double **masses;            /* of the forms */
+    uint32_t *identity;         /* 0, 1, 2 and so on, for forms of one unit */
     size_t unit_count;
-    struct qv_unit *units;
+    struct qv_unfolded_unit *units;
 
     /* The form that is being added up. */
     double *total;
@@ -41,6 +41,6 @@ struct qv_unfolding {
 bool qv_unfold(struct qv_unfolding *unfolding, const struct qv_query *query, qv_id last);
 
 /* The form of a row's entries, without its constant. */
-struct qv_form qv_unfold_row(struct qv_unfolding *unfolding, const struct qv_row *row);
+struct qv_unfolded qv_unfold_row(struct qv_unfolding *unfolding, const struct qv_row *row);
 
 #endif

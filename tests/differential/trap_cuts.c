@@ -67,7 +67,7 @@ static void choose_node(const struct qv_program *program, const double *solution
 }
 
 /* The binaries of a choice never rise. */
-static void order_choice(struct qv_choice choice, double *point)
+static void order_choice(struct qv_piece_choice choice, double *point)
 {
     for (int c = choice.first + 1; c < choice.first + (int)choice.count - 1; c++)
         point[c] = qv_min(point[c], point[c - 1]);

@@ -138,7 +138,7 @@ static void follow_planted(const struct equilibrium *made, struct qv_system *sys
     qv_simplex_start(&simplex, system->neurons);
     for (size_t split = 0; split < system->neurons; split++) {
         qv_simplex_solve(&simplex, spans, 1000);
-        shortfall.gap = -qv_claim_least(system, spans, &simplex.claim);
+        shortfall.gap = -qv_loop_claim_least(system, spans, &simplex.claim);
         bool inside = shortfall.gap >= 0 && qv_narrower_slant(&narrower, spans) &&
                       qv_narrower_run(&narrower, spans, &shortfall, NULL);
         for (size_t i = 0; i < system->neurons; i++)

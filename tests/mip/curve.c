@@ -9,12 +9,13 @@ static bool inside(struct qv_range range, double value)
     return value >= range.lower && value <= range.upper;
 }
 
-static bool admits(const struct qv_curve *curve, double x, double y)
+static bool admits(const struct qv_mip_curve *curve, double x, double y)
 {
     for (size_t k = 0; k < curve->piece_count; k++) {
-        const struct qv_piece *piece = &curve->pieces[k];
-        if (inside(qv_curve_span(curve, k, 1, 0), x) && inside(qv_curve_span(curve, k, 0, 1), y) &&
-            inside(qv_curve_span(curve, k, piece->rise, -piece->run),
+        const struct qv_mip_piece *piece = &curve->pieces[k];
+        if (inside(qv_mip_curve_span(curve, k, 1, 0), x) &&
+            inside(qv_mip_curve_span(curve, k, 0, 1), y) &&
+            inside(qv_mip_curve_span(curve, k, piece->rise, -piece->run),
                    piece->rise * x - piece->run * y))
             return true;
     }
@@ -25,8 +26,8 @@ static bool admits(const struct qv_curve *curve, double x, double y)
 static size_t check_curve(const struct qv_table *table, struct qv_range range)
 {
     struct qv_arena arena = {0};
-    struct qv_curve curve;
-    cr_assert(qv_curve_make(&curve, table, range, (struct qv_curve_options){2, 0}, &arena));
+    struct qv_mip_curve curve;
+    cr_assert(qv_mip_curve_make(&curve, table, range, (struct qv_mip_curve_options){2, 0}, &arena));
     for (size_t k = 2; k < 2 * table->pieces; k++) {
         double x =
             qv_clamp(qv_table_start(table, k / 2) - (double)(k % 2), range.lower, range.upper);

@@ -63,7 +63,7 @@ Test(solver, a_cut_stays_below_the_node_that_it_was_made_for)
         struct qv_program program = subset_sum(&random);
         struct qv_counters counters = {0};
         struct qv_solver *solver = qv_solver_new(&program, &counters);
-        struct qv_search search = {
+        struct qv_solver_task search = {
             .cutoff = 1, .start = start, .advise = repeat_branches, .context = &adviser};
         double solution[ITEMS];
         cr_assert_eq(qv_solver_search(solver, &search, solution), QV_ANSWER_FOUND, "round %d",
