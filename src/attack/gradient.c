@@ -1,8 +1,7 @@
 #include "attack/gradient.h"
 
-#include "ir/loop.h"
-
 #include "ir/evaluate.h"
+#include "ir/loop.h"
 
 #include <string.h>
 
@@ -195,10 +194,6 @@ void qv_gradient_attack(struct qv_query *query, struct qv_gradient_effort effort
 {
     const struct qv_graph *graph = query->graph;
     size_t size = graph->nodes[0].size;
-    size_t taps = 0;
-    for (size_t n = 0; n < graph->count; n++)
-        if (graph->nodes[n].kind == QV_MAX)
-            taps += qv_window_taps(&graph->nodes[n].pool.window);
     struct qv_arena arena = {0};
     struct descent descent = {.query = query,
                               .graph = graph,
@@ -206,7 +201,7 @@ void qv_gradient_attack(struct qv_query *query, struct qv_gradient_effort effort
                               .point = QV_NEW(&arena, double, size),
                               .momentum = QV_NEW(&arena, double, size),
                               .start = QV_NEW(&arena, double, size),
-                              .members = QV_NEW(&arena, uint32_t, taps)};
+                              .members = QV_NEW(&arena, uint32_t, qv_graph_most_members(graph))};
     struct qv_goal **order = QV_NEW(&arena, struct qv_goal *, query->goal_count);
     double *distance = QV_NEW(&arena, double, query->goal_count);
     if (!qv_arena_failed(&arena)) {

@@ -11,6 +11,13 @@ static inline double qv_now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+/* The moment at which a fraction of the time up to a deadline will have passed. */
+static inline double qv_partway(double deadline, double fraction)
+{
+    double now = qv_now();
+    return now + fraction * (deadline - now);
+}
+
 /* Seconds that the calling thread has run. */
 static inline double qv_thread_seconds(void)
 {

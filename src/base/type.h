@@ -33,6 +33,9 @@ bool qv_type_integer(enum qv_type type);
 /* The values of the type that a double holds exactly. */
 struct qv_range qv_type_range(enum qv_type type);
 
+/* The first of int8, uint8, int16, int32 and int64 that holds a range; else QV_TYPE_COUNT. */
+enum qv_type qv_type_holding(struct qv_range range);
+
 /* Convert between doubles and packed values in host byte order, at any alignment.
  * Values that are stored must lie in the type's range. */
 void qv_type_load(enum qv_type type, const void *packed, size_t count, double *values);
@@ -47,6 +50,12 @@ struct qv_shape {
 
 /* The number of elements, or SIZE_MAX if that overflows. */
 size_t qv_shape_size(const struct qv_shape *shape);
+
+/* The axes from `first` on, without those of size 1. */
+struct qv_shape qv_shape_squeeze(const struct qv_shape *shape, size_t first);
+
+/* Whether arrays of these shapes can be joined along an axis. */
+bool qv_shape_joinable(const struct qv_shape *a, const struct qv_shape *b, size_t axis);
 
 /* A row-major array of packed values. */
 struct qv_array {

@@ -11,10 +11,7 @@
 
 static size_t count_free(const struct qv_query *query)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < query->graph->nodes[0].size; i++)
-        count += query->ranges.lower[0][i] < query->ranges.upper[0][i];
-    return count;
+    return qv_ranges_varying(&query->ranges, query->graph, 0);
 }
 
 void qv_bisect_run(struct qv_query *query)

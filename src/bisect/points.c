@@ -52,18 +52,13 @@ static bool settle_one(struct qv_bisect_worker *worker, const double *free)
     return safe;
 }
 
-static size_t output_count(const struct qv_graph *graph)
-{
-    return graph->nodes[qv_graph_last(graph)].size;
-}
-
 static bool prepare_batches(struct qv_bisect_worker *worker)
 {
     const struct qv_bisect_net *net = &worker->common->net;
     const struct qv_graph *graph = net->query->graph;
     size_t size = graph->nodes[0].size;
     worker->inputs = QV_NEW(&worker->arena, double, BATCH *size);
-    worker->outputs = QV_NEW(&worker->arena, double, BATCH *output_count(graph));
+    worker->outputs = QV_NEW(&worker->arena, double, BATCH *qv_graph_output_size(graph));
     worker->overflow = QV_NEW(&worker->arena, qv_id, BATCH);
     if (qv_arena_failed(&worker->arena))
         return false;
@@ -88,7 +83,7 @@ static bool batch_is_safe(struct qv_bisect_worker *worker, size_t count)
 {
     const struct qv_bisect_net *net = &worker->common->net;
     const struct qv_query *query = net->query;
-    size_t outputs = output_count(query->graph);
+    size_t outputs = qv_graph_output_size(query->graph);
     qv_runner_run(worker->runner, &(struct qv_batch){.count = count,
                                                      .input_type = QV_FLOAT64,
                                                      .inputs = worker->inputs,

@@ -4,6 +4,7 @@
 #include "bisect/search.h"
 
 #include "base/clock.h"
+#include "base/queue.h"
 #include "bisect/worker.h"
 
 #include <stdlib.h>
@@ -29,45 +30,19 @@ struct qv_bisection {
 
     /* Under the common lock. */
     pthread_cond_t change;
-    struct qv_bisect_box **heap;
-    size_t waiting;
+    struct qv_queue waiting; /* boxes, by rank */
     unsigned threads;
     struct seat seats[MOST_WORKERS];
 };
-
-static void push(struct qv_bisection *search, struct qv_bisect_box *box)
-{
-    size_t at = search->waiting++;
-    for (; at && box->rank < search->heap[(at - 1) / 2]->rank; at = (at - 1) / 2)
-        search->heap[at] = search->heap[(at - 1) / 2];
-    search->heap[at] = box;
-}
-
-static struct qv_bisect_box *pop(struct qv_bisection *search)
-{
-    struct qv_bisect_box **heap = search->heap;
-    struct qv_bisect_box *best = heap[0];
-    struct qv_bisect_box *last = heap[--search->waiting];
-    size_t at = 0;
-    for (size_t child = 1; child < search->waiting; at = child, child = 2 * at + 1) {
-        child += child + 1 < search->waiting && heap[child + 1]->rank < heap[child]->rank;
-        if (!(heap[child]->rank < last->rank))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = last;
-    best->next = NULL;
-    return best;
-}
 
 /* Puts a worker's boxes on the heap, if there is room for them or somebody has none. */
 static void put_back(struct seat *seat)
 {
     struct qv_bisection *search = seat->search;
     pthread_mutex_lock(&search->common.lock);
-    if (search->common.bytes < QV_BISECT_MOST_BYTES || !search->waiting)
-        for (; seat->stack && search->waiting < MOST_WAITING; seat->stack = seat->stack->next)
-            push(search, seat->stack);
+    if (search->common.bytes < QV_BISECT_MOST_BYTES || !search->waiting.count)
+        for (; seat->stack && search->waiting.count < MOST_WAITING; seat->stack = seat->stack->next)
+            qv_queue_push(&search->waiting, seat->stack->rank, seat->stack);
     pthread_cond_broadcast(&search->change);
     pthread_mutex_unlock(&search->common.lock);
 }
@@ -78,10 +53,11 @@ static bool take(struct seat *seat)
     struct qv_bisection *search = seat->search;
     pthread_mutex_lock(&search->common.lock);
     search->idle++;
-    while (!search->waiting && search->idle < search->threads && !search->common.stop)
+    while (!search->waiting.count && search->idle < search->threads && !search->common.stop)
         pthread_cond_wait(&search->change, &search->common.lock);
-    if (search->waiting && !search->common.stop) {
-        seat->stack = pop(search);
+    if (search->waiting.count && !search->common.stop) {
+        seat->stack = qv_queue_pop(&search->waiting);
+        seat->stack->next = NULL;
         search->idle--;
     }
     pthread_mutex_unlock(&search->common.lock);
@@ -148,7 +124,7 @@ static void hire(struct qv_bisection *search)
            qv_now() > search->started + SECONDS_ALONE) {
         struct seat *seat = &search->seats[search->threads];
         pthread_mutex_lock(&search->common.lock);
-        bool hired = search->waiting && furnish(search, seat) &&
+        bool hired = search->waiting.count && furnish(search, seat) &&
                      pthread_create(&seat->thread, NULL, work, seat) == 0;
         search->threads += hired;
         pthread_mutex_unlock(&search->common.lock);
@@ -159,8 +135,8 @@ static void hire(struct qv_bisection *search)
 
 static bool open_somewhere(const struct qv_bisection *search, size_t aim)
 {
-    for (size_t k = 0; k < search->waiting; k++)
-        if (search->heap[k]->open[aim])
+    for (size_t k = 0; k < search->waiting.count; k++)
+        if (((const struct qv_bisect_box *)search->waiting.entries[k].item)->open[aim])
             return true;
     for (const struct qv_bisect_box *box = search->seats->stack; box; box = box->next)
         if (box->open[aim])
@@ -173,7 +149,7 @@ static bool adopt_proof(struct qv_bisection *search)
 {
     const struct qv_bisect_net *net = &search->common.net;
     struct qv_query *query = net->query;
-    if (search->waiting || search->seats->stack || search->common.abandoned_boxes)
+    if (search->waiting.count || search->seats->stack || search->common.abandoned_boxes)
         return false;
     for (size_t g = 0, a = 0; g < query->goal_count; g++) {
         if (!query->goals[g].closed &&
@@ -232,7 +208,7 @@ bool qv_bisection_run(struct qv_bisection *search)
     dismiss(search);
     close_goals(search);
     const struct qv_query *query = search->common.net.query;
-    return !qv_query_done(query) && (search->waiting || search->seats->stack) &&
+    return !qv_query_done(query) && (search->waiting.count || search->seats->stack) &&
            qv_query_expired(query);
 }
 
@@ -243,9 +219,9 @@ static bool prepare(struct qv_bisection *search, struct qv_query *query)
     if (!qv_bisect_net_init(&common->net, query, &search->arena) ||
         (query->proof && common->net.has_maximum))
         return false;
-    search->heap = malloc(MOST_WAITING * sizeof(struct qv_bisect_box *));
+    search->waiting.entries = malloc(MOST_WAITING * sizeof(struct qv_queue_entry));
     common->abandoned = QV_NEW(&search->arena, bool, common->net.aim_count);
-    if (!search->heap || !common->abandoned || !furnish(search, search->seats))
+    if (!search->waiting.entries || !common->abandoned || !furnish(search, search->seats))
         return false;
     if (!common->net.aim_count)
         return true;
@@ -279,8 +255,8 @@ void qv_bisection_free(struct qv_bisection *search)
 {
     if (!search)
         return;
-    for (size_t k = 0; k < search->waiting; k++)
-        qv_bisect_box_free(search->heap[k], &search->common.bytes);
+    for (size_t k = 0; k < search->waiting.count; k++)
+        qv_bisect_box_free(search->waiting.entries[k].item, &search->common.bytes);
     while (search->seats->stack) {
         struct qv_bisect_box *box = search->seats->stack;
         search->seats->stack = box->next;
@@ -292,6 +268,6 @@ void qv_bisection_free(struct qv_bisection *search)
     pthread_cond_destroy(&search->change);
     pthread_mutex_destroy(&search->common.lock);
     qv_arena_release(&search->arena);
-    free(search->heap);
+    free(search->waiting.entries);
     free(search);
 }

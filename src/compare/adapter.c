@@ -95,16 +95,6 @@ static bool convert_values(struct qv_graph *graph, const struct qv_port *from,
     return add_table(graph, &(struct qv_table){.rule = *rule}, error);
 }
 
-/* Leaves out the axes of length 1. */
-static struct qv_shape squeeze(const struct qv_shape *shape)
-{
-    struct qv_shape kept = {0};
-    for (size_t k = 0; k < shape->rank; k++)
-        if (shape->axis[k] > 1)
-            kept.axis[kept.rank++] = shape->axis[k];
-    return kept;
-}
-
 /* Transposes the values as a matrix with this many columns. */
 static bool add_transpose(struct qv_graph *graph, size_t columns, struct qv_error *error)
 {
@@ -136,8 +126,8 @@ static bool is_rotation(const struct qv_shape *a, const struct qv_shape *b, size
 
 bool qv_axes_agree(const struct qv_port *first, const struct qv_port *second)
 {
-    struct qv_shape a = squeeze(&first->shape);
-    struct qv_shape b = squeeze(&second->shape);
+    struct qv_shape a = qv_shape_squeeze(&first->shape, 0);
+    struct qv_shape b = qv_shape_squeeze(&second->shape, 0);
     bool opposite = first->layout && second->layout && first->layout != second->layout;
     return a.rank < 2 || b.rank < 2 || (is_rotation(&a, &b, 0) && (a.rank != 3 || !opposite));
 }
@@ -145,8 +135,8 @@ bool qv_axes_agree(const struct qv_port *first, const struct qv_port *second)
 static bool convert_axes(struct qv_graph *graph, const struct qv_port *from,
                          const struct qv_port *to, struct qv_error *error)
 {
-    struct qv_shape a = squeeze(&from->shape);
-    struct qv_shape b = squeeze(&to->shape);
+    struct qv_shape a = qv_shape_squeeze(&from->shape, 0);
+    struct qv_shape b = qv_shape_squeeze(&to->shape, 0);
     size_t size = top(graph)->size;
     if (qv_axes_agree(from, to))
         return true;

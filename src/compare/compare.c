@@ -13,8 +13,7 @@
 
 static double after(const struct qv_duel *duel, double fraction)
 {
-    double now = qv_now();
-    return now + fraction * (duel->comparer->deadline - now);
+    return qv_partway(duel->comparer->deadline, fraction);
 }
 
 static void give_up(const struct qv_duel *duel, const char *reason)

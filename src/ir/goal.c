@@ -156,14 +156,6 @@ static struct qv_range probabilities_of(const struct qv_head *head,
                                                   : (struct qv_range){edge, INFINITY});
 }
 
-static bool only_reads_input(const struct qv_comparison *comparison)
-{
-    for (size_t k = 0; k < comparison->count; k++)
-        if (!comparison->summands[k].input)
-            return false;
-    return true;
-}
-
 /* Whether the comparison implies that its first softmax output is at most its second. */
 static bool orders_two(const struct qv_comparison *comparison)
 {
@@ -188,7 +180,7 @@ static void lower_softmax(struct lowering *lowering, const struct qv_violation *
     bool exact = false;
     for (size_t c = 0; rows && c < violation->count; c++) {
         const struct qv_comparison *comparison = &violation->comparisons[c];
-        if (only_reads_input(comparison)) {
+        if (qv_comparison_of_inputs_only(comparison)) {
             rows[count++] = plain_row(lowering, comparison, &exact);
             continue;
         }

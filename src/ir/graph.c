@@ -259,3 +259,12 @@ bool qv_graph_finish(struct qv_graph *graph, qv_id output, struct qv_error *erro
     summarise(graph);
     return check_ports(graph, error);
 }
+
+size_t qv_graph_most_members(const struct qv_graph *graph)
+{
+    size_t most = 0;
+    for (const struct qv_node *node = graph->nodes; node < graph->nodes + graph->count; node++)
+        if (node->kind == QV_MAX && qv_window_taps(&node->pool.window) > most)
+            most = qv_window_taps(&node->pool.window);
+    return most;
+}

@@ -186,6 +186,11 @@ static inline qv_id qv_graph_last(const struct qv_graph *graph)
     return (qv_id)graph->count - 1;
 }
 
+static inline size_t qv_graph_output_size(const struct qv_graph *graph)
+{
+    return graph->nodes[qv_graph_last(graph)].size;
+}
+
 static inline bool qv_graph_float32(const struct qv_graph *graph)
 {
     return graph->runtime != QV_REAL;
@@ -216,5 +221,8 @@ static inline const struct qv_table *qv_node_table(const struct qv_node *node, s
 
 /* Writes the source elements of one element of a MAX node, and returns how many there are. */
 size_t qv_pool_members(const struct qv_pool *pool, size_t index, uint32_t *members);
+
+/* Room for the members of any element of a graph. */
+size_t qv_graph_most_members(const struct qv_graph *graph);
 
 #endif

@@ -126,3 +126,19 @@ bool qv_property_reads_input(const struct qv_property *property)
         }
     return false;
 }
+
+bool qv_comparison_of_inputs_only(const struct qv_comparison *comparison)
+{
+    for (size_t k = 0; k < comparison->count; k++)
+        if (!comparison->summands[k].input)
+            return false;
+    return true;
+}
+
+bool qv_box_holds(struct qv_box box, const double *point, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (point[i] < box.lower[i] || point[i] > box.upper[i])
+            return false;
+    return true;
+}

@@ -18,6 +18,8 @@ struct qv_comparison {
     bool strict;
 };
 
+bool qv_comparison_of_inputs_only(const struct qv_comparison *comparison);
+
 /* All comparisons at once. */
 struct qv_violation {
     size_t count;
@@ -54,6 +56,8 @@ struct qv_box {
 enum qv_truth { QV_NEVER, QV_MAYBE, QV_ALWAYS };
 enum qv_truth qv_property_broken(const struct qv_property *property, struct qv_box input,
                                  struct qv_box scores, size_t size);
+
+bool qv_box_holds(struct qv_box box, const double *point, size_t size);
 
 bool qv_property_reads_input(const struct qv_property *property);
 

@@ -11,7 +11,7 @@
 
 static size_t score_count(const struct qv_graph *graph)
 {
-    return graph->nodes[qv_graph_last(graph)].size;
+    return qv_graph_output_size(graph);
 }
 
 struct qv_query *qv_query_new(const struct qv_graph *graph, struct qv_box region,

@@ -197,3 +197,11 @@ qv_id qv_ranges_overflow(const struct qv_ranges *ranges, const struct qv_graph *
     }
     return QV_NO_NODE;
 }
+
+size_t qv_ranges_varying(const struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < graph->nodes[id].size; i++)
+        count += ranges->lower[id][i] < ranges->upper[id][i];
+    return count;
+}

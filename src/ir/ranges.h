@@ -40,6 +40,9 @@ bool qv_ranges_propagate(struct qv_ranges *ranges, const struct qv_graph *graph,
 /* The first node whose ranges leave its limit, or QV_NO_NODE. */
 qv_id qv_ranges_overflow(const struct qv_ranges *ranges, const struct qv_graph *graph);
 
+/* How many elements of a node can take more than one value. */
+size_t qv_ranges_varying(const struct qv_ranges *ranges, const struct qv_graph *graph, qv_id id);
+
 static inline struct qv_range qv_ranges_at(const struct qv_ranges *ranges, qv_id id, size_t index)
 {
     return (struct qv_range){ranges->lower[id][index], ranges->upper[id][index]};

@@ -22,6 +22,18 @@ struct qv_term qv_term_each(qv_id source, size_t size, size_t period, const doub
                             .filters = (uint32_t)period};
 }
 
+struct qv_term qv_term_window_sum(qv_id source, const struct qv_window *window, double factor,
+                                  double *weight)
+{
+    for (size_t k = 0; k < qv_window_taps(window) * window->channels; k++)
+        weight[k] = factor;
+    return (struct qv_term){.source = source,
+                            .weight = weight,
+                            .window = *window,
+                            .groups = window->channels,
+                            .filters = window->channels};
+}
+
 static bool axis_pointwise(const struct qv_axis *axis)
 {
     return axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 && axis->count == axis->size;

@@ -32,6 +32,11 @@ struct qv_term qv_term_dense(qv_id source, size_t inputs, size_t outputs, const 
 /* Element i is multiplied by weight[i % period]. */
 struct qv_term qv_term_each(qv_id source, size_t size, size_t period, const double *weight);
 
+/* Each channel is added up over a window. `weight` is room for a number per tap and channel, which
+ * are all set to the factor. */
+struct qv_term qv_term_window_sum(qv_id source, const struct qv_window *window, double factor,
+                                  double *weight);
+
 bool qv_term_is_dense(const struct qv_term *term);
 bool qv_term_is_each(const struct qv_term *term);
 

@@ -48,16 +48,10 @@ static void publish(void *shared, const struct qv_query *query)
         qv_child_return(shared);
 }
 
-static double prelude_deadline(const struct qv_query *query)
-{
-    double now = qv_now();
-    return now + PRELUDE_SHARE * (query->deadline - now);
-}
-
 static void run_briefly(void (*engine)(struct qv_query *), struct qv_query *query)
 {
     double deadline = query->deadline;
-    query->deadline = prelude_deadline(query);
+    query->deadline = qv_partway(query->deadline, PRELUDE_SHARE);
     engine(query);
     query->deadline = deadline;
 }
@@ -67,7 +61,7 @@ static void work(void *context, void *shared)
     struct qv_query *query = context;
     struct findings *findings = shared;
     if (findings->measure)
-        qv_root_measure(query, prelude_deadline(query), &findings->root);
+        qv_root_measure(query, qv_partway(query->deadline, PRELUDE_SHARE), &findings->root);
     if (!qv_query_done(query))
         qv_mip_search(&(struct qv_session){query, &findings->counters, publish, shared});
 }
@@ -106,8 +100,9 @@ static void solve_apart(struct qv_query *query, bool measure)
     memcpy(findings->best, query->best, input_bytes);
 
     /* A query that is decided already does not wait to its limit for the root bound. */
-    double deadline =
-        qv_query_done(query) ? prelude_deadline(query) / 2 + query->deadline / 2 : query->deadline;
+    double deadline = qv_query_done(query)
+                          ? qv_partway(query->deadline, PRELUDE_SHARE) / 2 + query->deadline / 2
+                          : query->deadline;
     struct qv_child child = {work, query, findings, size, deadline, MOST_RESIDENT_BYTES};
     adopt(query, findings, qv_child_run(&child));
     free(findings);

@@ -42,7 +42,7 @@ static bool excluded(const struct search *search, qv_id id)
 
 static bool holds_on(const struct qv_query *query, struct qv_box logits, double *scratch)
 {
-    size_t size = query->graph->nodes[qv_graph_last(query->graph)].size;
+    size_t size = qv_graph_output_size(query->graph);
     qv_head_enclose(&query->graph->head, logits.lower, logits.upper, size, scratch, scratch + size);
     return qv_property_broken(&query->property,
                               (struct qv_box){query->ranges.lower[0], query->ranges.upper[0]},

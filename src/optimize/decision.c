@@ -184,14 +184,6 @@ static enum qv_reply ask_engines(struct decision *decision, struct qv_box box, i
     return reply;
 }
 
-static bool holds(struct qv_box box, const double *point, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        if (point[i] < box.lower[i] || point[i] > box.upper[i])
-            return false;
-    return true;
-}
-
 /* A kept point that the engines would find again, or could not tell from one that they should. */
 static const double *kept_within(const struct decision *decision, struct qv_box box)
 {
@@ -199,7 +191,7 @@ static const double *kept_within(const struct decision *decision, struct qv_box 
     size_t size = quest->problem->space.size;
     for (size_t k = 0; k < quest->optimum->count; k++)
         if (quest->optimum->values[k] <= decision->most &&
-            holds(box, quest->optimum->points + k * size, size))
+            qv_box_holds(box, quest->optimum->points + k * size, size))
             return quest->optimum->points + k * size;
     return NULL;
 }

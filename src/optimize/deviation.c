@@ -65,7 +65,7 @@ const double *qv_deviation_of_scores(const struct qv_graph *graph, const struct 
     if (head->softmax != QV_SOFTMAX_FLOAT || head->after || head->logarithm)
         return largest == 0 && head->softmax != QV_SOFTMAX_FLOAT ? scores : NULL;
     /* A probability moves by at most half the largest move of the scaled logits. */
-    for (size_t j = 0; j < graph->nodes[qv_graph_last(graph)].size; j++)
+    for (size_t j = 0; j < qv_graph_output_size(graph); j++)
         scores[j] = (qv_head_rate(head) * largest / 2 + 2 * qv_head_tolerance(head)) * SAFETY;
     return scores;
 }

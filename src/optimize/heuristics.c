@@ -56,19 +56,11 @@ static bool try_rows(struct guessing *guessing, size_t count)
     return better;
 }
 
-static bool reads_inputs_only(const struct qv_comparison *row)
-{
-    for (size_t k = 0; k < row->count; k++)
-        if (!row->summands[k].input)
-            return false;
-    return true;
-}
-
 /* Moves a point to the edge of a row that it breaks, along the inputs that can still help. */
 static void project_on_row(const struct guessing *guessing, const struct qv_comparison *row,
                            double *point)
 {
-    double excess = reads_inputs_only(row) ? qv_form_value(row, point, point) : 0;
+    double excess = qv_comparison_of_inputs_only(row) ? qv_form_value(row, point, point) : 0;
     double norm = 0;
     for (int pass = 0; pass < 2 && excess > 0; pass++)
         for (const struct qv_summand *s = row->summands; s < row->summands + row->count; s++) {
@@ -87,7 +79,7 @@ static void project_on_row(const struct guessing *guessing, const struct qv_comp
 static void mend_row(struct guessing *guessing, const struct qv_comparison *row, double *point)
 {
     size_t first = qv_random_below(&guessing->quest->random, row->count);
-    double excess = reads_inputs_only(row) ? qv_form_value(row, point, point) : -1;
+    double excess = qv_comparison_of_inputs_only(row) ? qv_form_value(row, point, point) : -1;
     for (size_t k = 0; k < row->count && excess > 0; k++) {
         const struct qv_summand *s = &row->summands[(first + k) % row->count];
         if (qv_space_group(guessing->space, s->index))
@@ -247,7 +239,7 @@ static size_t steering_goal(const struct guessing *guessing, const struct slopes
     const double *point = row_at(guessing, 0);
     const double *scores = guessing->quest->outputs;
     for (size_t c = 0; c < slopes->rows->count; c++)
-        if (!reads_inputs_only(&slopes->rows->comparisons[c]) &&
+        if (!qv_comparison_of_inputs_only(&slopes->rows->comparisons[c]) &&
             qv_form_value(&slopes->rows->comparisons[c], point, scores) > 0)
             return problem->form_count + c;
     for (size_t f = 0; problem->greatest && f < problem->form_count; f++)
@@ -294,12 +286,9 @@ static bool open_slopes(struct guessing *guessing, struct slopes *slopes)
     const struct qv_problem *problem = guessing->quest->problem;
     const struct qv_graph *graph = problem->graph;
     struct qv_arena *arena = &guessing->arena;
-    size_t taps = 0;
-    for (size_t n = 0; n < graph->count; n++)
-        taps += graph->nodes[n].kind == QV_MAX ? qv_window_taps(&graph->nodes[n].pool.window) : 0;
     *slopes = (struct slopes){.rows = some_case(guessing),
                               .gradient = qv_values_new(graph, arena),
-                              .members = QV_NEW(arena, uint32_t, taps),
+                              .members = QV_NEW(arena, uint32_t, qv_graph_most_members(graph)),
                               .point = QV_NEW(arena, double, guessing->space->size),
                               .momentum = QV_NEW(arena, double, guessing->space->size)};
     size_t count = problem->form_count + slopes->rows->count;

@@ -16,8 +16,7 @@ enum { LONG_EFFORT = 16 };
 
 static double after(const struct qv_quest *quest, double fraction)
 {
-    double now = qv_now();
-    return now + fraction * (quest->optimizer->deadline - now);
+    return qv_partway(quest->optimizer->deadline, fraction);
 }
 
 static double best_value(const struct qv_quest *quest)
@@ -95,7 +94,7 @@ static bool raise_bound(struct qv_quest *quest, double deadline)
         most = quest->whole ? floor(most) : most;
         if (!quest->whole && (most <= optimum->bound || most >= hard))
             break;
-        enum qv_reply reply = ask(quest, most, qv_now() + (deadline - qv_now()) / 3);
+        enum qv_reply reply = ask(quest, most, qv_partway(deadline, 1.0 / 3));
         if (reply == QV_REPLY_FOUND)
             return true;
         hard = reply == QV_REPLY_OPEN ? most : hard;

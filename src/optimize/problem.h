@@ -34,7 +34,7 @@ struct qv_problem {
 
 static inline size_t qv_problem_outputs(const struct qv_problem *problem)
 {
-    return problem->graph->nodes[qv_graph_last(problem->graph)].size;
+    return qv_graph_output_size(problem->graph);
 }
 
 static inline bool qv_problem_softmax(const struct qv_problem *problem)

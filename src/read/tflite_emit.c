@@ -63,15 +63,6 @@ bool qv_tflite_stand_in(struct tflite_reader *reader, const char *what)
     return runtime == QV_TFLITE_REFERENCE || runtime == QV_REAL || add_note(reader, note);
 }
 
-static struct qv_shape without_ones(const struct qv_shape *shape)
-{
-    struct qv_shape result = {0};
-    for (size_t k = 0; k < shape->rank; k++)
-        if (shape->axis[k] != 1)
-            result.axis[result.rank++] = shape->axis[k];
-    return result;
-}
-
 static bool grow_shape(struct tflite_reader *reader, struct tflite_tensor *tensor,
                        const struct qv_shape *shape)
 {
@@ -87,8 +78,8 @@ static bool grow_shape(struct tflite_reader *reader, struct tflite_tensor *tenso
 bool qv_tflite_set_shape(struct tflite_reader *reader, struct tflite_tensor *tensor,
                          const struct qv_shape *shape)
 {
-    struct qv_shape stated = without_ones(&tensor->shape);
-    struct qv_shape computed = without_ones(shape);
+    struct qv_shape stated = qv_shape_squeeze(&tensor->shape, 0);
+    struct qv_shape computed = qv_shape_squeeze(shape, 0);
     if (memcmp(&stated, &computed, sizeof stated) == 0) {
         tensor->shape = *shape;
         return true;

@@ -99,14 +99,6 @@ bool qv_tflite_resize_nearest(struct tflite_reader *reader, const struct tflite_
     return copy_walk(reader, op, &walk, 0);
 }
 
-static bool same_but_for(const struct qv_shape *a, const struct qv_shape *b, size_t axis)
-{
-    for (size_t k = 0; k < a->rank; k++)
-        if (k != axis && a->axis[k] != b->axis[k])
-            return false;
-    return a->rank == b->rank;
-}
-
 /* Lays the operands one after another along an axis, which `stack` first gives to each. */
 static bool join(struct tflite_reader *reader, const struct tflite_op *op, int64_t given,
                  bool stack)
@@ -124,7 +116,7 @@ static bool join(struct tflite_reader *reader, const struct tflite_op *op, int64
         if (!(stack ? qv_tflite_insert_axis(reader, &shape, given, &axis)
                     : qv_tflite_axis(reader, given, shape.rank, &axis)))
             return false;
-        if (k > 0 && !same_but_for(&shape, &joined, axis))
+        if (k > 0 && !qv_shape_joinable(&shape, &joined, axis))
             return qv_fail(reader->error, "the shapes of its operands do not fit together");
         joined = shape;
         walks[k] = qv_tflite_walk(operand, &shape);

@@ -42,13 +42,12 @@ static struct qv_term window_sum(struct tflite_reader *reader, struct qv_pool po
 {
     size_t count = qv_window_taps(&pool.window) * pool.window.channels;
     double *weight = TFLITE_KEEP(reader, double, count);
-    for (size_t k = 0; weight && k < count; k++)
-        weight[k] = factor;
-    return (struct qv_term){.source = weight ? pool.source : QV_NO_NODE,
-                            .weight = weight,
-                            .window = pool.window,
-                            .groups = pool.window.channels,
-                            .filters = pool.window.channels};
+    if (!weight)
+        return (struct qv_term){.source = QV_NO_NODE,
+                                .window = pool.window,
+                                .groups = pool.window.channels,
+                                .filters = pool.window.channels};
+    return qv_term_window_sum(pool.source, &pool.window, factor, weight);
 }
 
 static int32_t taps_inside(const struct qv_window *window, size_t cell)

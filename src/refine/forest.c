@@ -62,53 +62,33 @@ static void discard(struct forest *forest, struct qv_open_leaf *leaf)
 
 static bool push(struct qv_tree *tree, struct qv_open_leaf *leaf)
 {
-    size_t at = tree->leaf_count;
-    if ((at & (at + 1)) == 0) {
-        struct qv_open_leaf **more =
-            realloc(tree->leaves, (2 * at + 1) * sizeof(struct qv_open_leaf *));
+    struct qv_queue *leaves = &tree->leaves;
+    if ((leaves->count & (leaves->count + 1)) == 0) {
+        struct qv_queue_entry *more =
+            realloc(leaves->entries, (2 * leaves->count + 1) * sizeof *more);
         if (!more)
             return false;
-        tree->leaves = more;
+        leaves->entries = more;
     }
-    for (; at && leaf->bound < tree->leaves[(at - 1) / 2]->bound; at = (at - 1) / 2)
-        tree->leaves[at] = tree->leaves[(at - 1) / 2];
-    tree->leaves[at] = leaf;
-    tree->leaf_count++;
+    qv_queue_push(leaves, leaf->bound, leaf);
     return true;
-}
-
-static struct qv_open_leaf *pop(struct qv_tree *tree)
-{
-    struct qv_open_leaf **heap = tree->leaves;
-    struct qv_open_leaf *top = heap[0];
-    struct qv_open_leaf *moved = heap[--tree->leaf_count];
-    size_t at = 0;
-    for (size_t child = 1; child < tree->leaf_count; at = child, child = 2 * at + 1) {
-        child += child + 1 < tree->leaf_count && heap[child + 1]->bound < heap[child]->bound;
-        if (moved->bound <= heap[child]->bound)
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moved;
-    return top;
 }
 
 /* While a tree grows, its bound is the least of the leaves that were not kept. */
 static bool can_grow(const struct forest *forest, const struct qv_tree *tree)
 {
-    return tree->leaf_count && tree->nodes + 2 <= tree->budget &&
-           tree->leaves[0]->bound < tree->bound && forest->bytes < MOST_BYTES;
+    return tree->leaves.count && tree->nodes + 2 <= tree->budget &&
+           tree->leaves.entries[0].key < tree->bound && forest->bytes < MOST_BYTES;
 }
 
 static void fell(struct forest *forest, struct qv_tree *tree)
 {
-    for (size_t k = 0; k < tree->leaf_count; k++) {
-        tree->bound = qv_min(tree->bound, tree->leaves[k]->bound);
-        discard(forest, tree->leaves[k]);
+    for (size_t k = 0; k < tree->leaves.count; k++) {
+        tree->bound = qv_min(tree->bound, tree->leaves.entries[k].key);
+        discard(forest, tree->leaves.entries[k].item);
     }
-    free(tree->leaves);
-    tree->leaves = NULL;
-    tree->leaf_count = 0;
+    free(tree->leaves.entries);
+    tree->leaves = (struct qv_queue){0};
 }
 
 static void add_lane(struct forester *forester, struct qv_tree *tree, struct qv_open_leaf *parent,
@@ -169,7 +149,7 @@ static void fill(struct forester *forester)
                 idlest = *tree;
         if (!idlest)
             return;
-        struct qv_open_leaf *leaf = pop(idlest);
+        struct qv_open_leaf *leaf = qv_queue_pop(&idlest->leaves);
         add_lane(forester, idlest, leaf, -1);
         add_lane(forester, idlest, leaf, 1);
     }

@@ -2,13 +2,14 @@
 #ifndef QV_REFINE_FOREST_H
 #define QV_REFINE_FOREST_H
 
+#include "base/queue.h"
 #include "refine/trace.h"
 
 struct qv_tree {
     struct qv_lane_objective objective;
     double enough;   /* a bound above this is not worth improving */
     uint64_t budget; /* nodes */
-    float weight;    /* see qv_forest_blame */
+    float weight;    /* see qv_bundle_blame */
 
     /* If not NULL, gets a proof of the bound; for a target, only if that is enough. */
     struct qv_proof_block *block;
@@ -18,8 +19,8 @@ struct qv_tree {
     float loss;   /* of the root; see struct qv_lane */
     uint64_t nodes;
 
-    struct qv_open_leaf **leaves; /* open, as a heap with the least bound first */
-    size_t leaf_count, busy;      /* `busy` lanes work on it */
+    struct qv_queue leaves; /* those that are open, by bound */
+    size_t busy;            /* lanes that work on it */
 };
 
 /* Grows each tree at its worst leaf until its budget is spent, it has enough, or the query expires.

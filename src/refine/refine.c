@@ -110,8 +110,6 @@ void qv_refine_run(struct qv_query *query)
 
 bool qv_refine_suits(const struct qv_query *query)
 {
-    size_t inputs = 0;
-    for (size_t i = 0; i < query->graph->nodes[0].size; i++)
-        inputs += query->ranges.lower[0][i] < query->ranges.upper[0][i];
+    size_t inputs = qv_ranges_varying(&query->ranges, query->graph, 0);
     return inputs > MOST_SPLIT_INPUTS && hidden_layers(query->graph) >= FEWEST_LAYERS;
 }

@@ -22,11 +22,8 @@ struct ascent {
 
 static double moving_share(const struct qv_query *query, qv_id id)
 {
-    size_t size = query->graph->nodes[id].size;
-    size_t moving = 0;
-    for (size_t i = 0; i < size; i++)
-        moving += query->ranges.lower[id][i] < query->ranges.upper[id][i];
-    return (double)moving / (double)size;
+    return (double)qv_ranges_varying(&query->ranges, query->graph, id) /
+           (double)query->graph->nodes[id].size;
 }
 
 static void survey(struct ascent *ascent)
@@ -222,10 +219,6 @@ static void ascend_in_rounds(struct ascent *ascent, size_t most_steps)
 void qv_ascent_run(struct qv_query *query, size_t most_steps)
 {
     const struct qv_graph *graph = query->graph;
-    size_t taps = 0;
-    for (size_t n = 0; n < graph->count; n++)
-        if (graph->nodes[n].kind == QV_MAX)
-            taps += qv_window_taps(&graph->nodes[n].pool.window);
     struct qv_arena arena = {0};
     struct ascent ascent = {.query = query,
                             .graph = graph,
@@ -234,7 +227,7 @@ void qv_ascent_run(struct qv_query *query, size_t most_steps)
                             .momentum = qv_values_new(graph, &arena),
                             .point = QV_NEW(&arena, double, graph->nodes[0].size),
                             .nearest = QV_NEW(&arena, double, query->goal_count),
-                            .members = QV_NEW(&arena, uint32_t, taps)};
+                            .members = QV_NEW(&arena, uint32_t, qv_graph_most_members(graph))};
     if (!qv_arena_failed(&arena)) {
         survey(&ascent);
         ascend_in_rounds(&ascent, most_steps);

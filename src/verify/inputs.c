@@ -43,16 +43,6 @@ static bool settle_type(struct qv_inputs *inputs, const struct qv_options *optio
                    wanted);
 }
 
-/* Without the axes before `first`, and those of length 1. */
-static struct qv_shape squeeze(const struct qv_shape *shape, size_t first)
-{
-    struct qv_shape squeezed = {0};
-    for (size_t k = first; k < shape->rank; k++)
-        if (shape->axis[k] != 1)
-            squeezed.axis[squeezed.rank++] = shape->axis[k];
-    return squeezed;
-}
-
 static bool same_shape(const struct qv_shape *a, const struct qv_shape *b)
 {
     return a->rank == b->rank && memcmp(a->axis, b->axis, a->rank * sizeof *a->axis) == 0;
@@ -84,8 +74,8 @@ static bool settle_axes(struct qv_inputs *inputs, const struct qv_options *optio
                         struct qv_error *error)
 {
     const struct qv_port *port = &inputs->units->port;
-    struct qv_shape given = squeeze(&inputs->samples.values.shape, 1);
-    struct qv_shape wanted = squeeze(&port->shape, 0);
+    struct qv_shape given = qv_shape_squeeze(&inputs->samples.values.shape, 1);
+    struct qv_shape wanted = qv_shape_squeeze(&port->shape, 0);
     enum qv_layout layout = inputs->samples.image ? QV_LAYOUT_HWC : QV_LAYOUT_NONE;
     if (options->layout.given && !inputs->samples.image)
         layout = options->layout.whole == QV_CHOICE_HWC ? QV_LAYOUT_HWC : QV_LAYOUT_CHW;
@@ -99,7 +89,7 @@ static bool settle_axes(struct qv_inputs *inputs, const struct qv_options *optio
         struct qv_shape moved = in_layout(&port->shape, layout);
         inputs->columns = layout == QV_LAYOUT_HWC ? moved.axis[moved.rank - 1]
                                                   : inputs->units->size / moved.axis[0];
-        wanted = squeeze(&moved, 0);
+        wanted = qv_shape_squeeze(&moved, 0);
     }
     if (same_shape(&given, &wanted) || !same_axes(&given, &wanted))
         return true;

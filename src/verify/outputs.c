@@ -73,10 +73,8 @@ static enum qv_type output_type(const struct qv_plan *plan, const struct qv_grap
     const struct qv_node *last = &graph->nodes[qv_graph_last(graph)];
     if (!plan->property.logits || graph->head.softmax == QV_SOFTMAX_NONE)
         return graph->output.type;
-    static const enum qv_type whole[] = {QV_INT8, QV_UINT8, QV_INT16, QV_INT32, QV_INT64};
-    for (size_t k = 0; last->integer && k < QV_COUNT(whole); k++)
-        if (qv_range_inside(last->range, qv_type_range(whole[k])))
-            return whole[k];
+    if (last->integer && qv_type_holding(last->range) != QV_TYPE_COUNT)
+        return qv_type_holding(last->range);
     return graph->output.type == QV_FLOAT64 || !qv_graph_float32(graph) ? QV_FLOAT64 : QV_FLOAT32;
 }
 

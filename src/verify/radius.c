@@ -44,12 +44,9 @@ static double between(const struct hunt *hunt, double lower, double upper)
 static bool holds_counterexample(const struct hunt *hunt, double radius)
 {
     struct qv_decider *decider = hunt->decider;
-    const double *input = hunt->desk->counterexample;
     qv_decider_resize(decider, (struct qv_radius){radius, hunt->largest.unit});
-    for (size_t i = 0; i < decider->plan->units.size; i++)
-        if (input[i] < decider->region.inner_lower[i] || input[i] > decider->region.inner_upper[i])
-            return false;
-    return true;
+    struct qv_box inner = {decider->region.inner_lower, decider->region.inner_upper};
+    return qv_box_holds(inner, hunt->desk->counterexample, decider->plan->units.size);
 }
 
 /* A counterexample often lies well within the radius at which it was found. */

@@ -46,10 +46,8 @@ struct walk {
 
 static enum qv_type type_of_node(const struct qv_graph *graph, const struct qv_node *node)
 {
-    static const enum qv_type whole[] = {QV_INT8, QV_UINT8, QV_INT16, QV_INT32, QV_INT64};
-    for (size_t k = 0; node->integer && k < QV_COUNT(whole); k++)
-        if (qv_range_inside(node->range, qv_type_range(whole[k])))
-            return whole[k];
+    if (node->integer && qv_type_holding(node->range) != QV_TYPE_COUNT)
+        return qv_type_holding(node->range);
     return !node->integer && qv_graph_float32(graph) ? QV_FLOAT32 : QV_FLOAT64;
 }
 

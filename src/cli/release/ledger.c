@@ -172,13 +172,6 @@ struct qv_counts *qv_run_count_classes(const struct qv_past_run *run, size_t rad
     return classes;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 double qv_run_median_radius(const struct qv_past_run *run)
 {
     double *radii = calloc(run->count + 1, sizeof *radii);
@@ -186,7 +179,7 @@ double qv_run_median_radius(const struct qv_past_run *run)
         return NAN;
     for (size_t k = 0; k < run->count; k++)
         radii[k] = isnan(run->entries[k].proved) ? -1 : run->entries[k].proved;
-    qsort(radii, run->count, sizeof *radii, by_value);
+    qsort(radii, run->count, sizeof *radii, qv_compare_doubles);
     double median = run->count ? radii[run->count / 2] : -1;
     free(radii);
     return median;

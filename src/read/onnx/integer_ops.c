@@ -8,13 +8,6 @@ static bool push(struct reader *reader, struct value *value, enum operation oper
                         (struct step){operation, list_of(a), list_of(b), .quantises = true});
 }
 
-static bool push_each(struct reader *reader, struct value *value, enum operation operation,
-                      const struct value *constant)
-{
-    return qv_onnx_push_with(&reader->lowering, value, (struct step){operation, .quantises = true},
-                             constant, NULL);
-}
-
 static float shifted_zero(const struct operand *operand)
 {
     return (float)(zero_of(&operand->quantised) + operand->shift);
@@ -87,7 +80,7 @@ static bool add(struct reader *reader, struct operand *a, struct operand *b,
         return false;
     if (x->data)
         return push(reader, x, STEP_ADD, a->shift, 0) && push(reader, x, STEP_MULTIPLY, p, 0) &&
-               push_each(reader, result, STEP_ADD, x);
+               qv_onnx_push_quantising(&reader->lowering, result, STEP_ADD, x);
     return push(reader, result, STEP_ADD, a->shift, 0) &&
            qv_onnx_push_with(lowering, result,
                              (struct step){STEP_FMA, list_of(p), .quantises = true}, NULL, inner);
@@ -104,7 +97,7 @@ static bool multiply(struct reader *reader, struct operand *a, struct operand *b
     return qv_onnx_stretch_both(reader, result, &constant->stored) &&
            push(reader, &constant->stored, STEP_ADD, -zero_of(constant), 0) &&
            push(reader, result, STEP_ADD, -zero_of(x), 0) &&
-           push_each(reader, result, STEP_MULTIPLY, &constant->stored) &&
+           qv_onnx_push_quantising(&reader->lowering, result, STEP_MULTIPLY, &constant->stored) &&
            push(reader, result, STEP_NORMALISE, factor, shifted_zero(target));
 }
 

@@ -121,13 +121,7 @@ static bool window_term(struct reader *reader, struct value *source, const struc
     double *weight = qv_onnx_keep(&reader->lowering, count);
     if (!weight)
         return false;
-    for (size_t i = 0; i < count; i++)
-        weight[i] = 1;
-    *addend = (struct addend){source,
-                              {.weight = weight,
-                               .window = *window,
-                               .groups = window->channels,
-                               .filters = window->channels}};
+    *addend = (struct addend){source, qv_term_window_sum(0, window, 1, weight)};
     return window->channels % qv_onnx_chain_period(&source->chain, 1) == 0 ||
            qv_onnx_settle_fully(&reader->lowering, source);
 }

@@ -62,13 +62,6 @@ static struct step clip_to_bits(const struct reader *reader, int bits, int64_t n
     return (struct step){STEP_CLIP, list_of(low), list_of(high), .quantises = true};
 }
 
-static bool push(struct reader *reader, struct value *value, enum operation operation,
-                 const struct value *constant)
-{
-    return qv_onnx_push_with(&reader->lowering, value, (struct step){operation, .quantises = true},
-                             constant, NULL);
-}
-
 /* x / scale + zero */
 static bool to_levels(struct reader *reader, struct value *value, struct value *scale,
                       struct value *zero)
@@ -78,7 +71,8 @@ static bool to_levels(struct reader *reader, struct value *value, struct value *
     if (value->type != TYPE_FLOAT)
         return refuse(reader, "it takes float32");
     qv_onnx_note_quantiser(reader, value, scale, zero);
-    return push(reader, value, STEP_DIVIDE, scale) && push(reader, value, STEP_ADD, zero);
+    return qv_onnx_push_quantising(&reader->lowering, value, STEP_DIVIDE, scale) &&
+           qv_onnx_push_quantising(&reader->lowering, value, STEP_ADD, zero);
 }
 
 bool qv_onnx_from_levels(struct reader *reader, struct value *value, const struct value *scale,
@@ -108,7 +102,8 @@ bool qv_onnx_quant(struct reader *reader, struct value *value, int variant)
         rounding = STEP_BIPOLAR;
     else if (!qv_onnx_push(&reader->lowering, value, clip_to_bits(reader, bits, 1)))
         return false;
-    return push(reader, value, rounding, NULL) && qv_onnx_from_levels(reader, value, &scale, &zero);
+    return qv_onnx_push_quantising(&reader->lowering, value, rounding, NULL) &&
+           qv_onnx_from_levels(reader, value, &scale, &zero);
 }
 
 bool qv_onnx_bipolar_quant(struct reader *reader, struct value *value, int variant)
@@ -119,7 +114,8 @@ bool qv_onnx_bipolar_quant(struct reader *reader, struct value *value, int varia
     struct value scale;
     if (value->type != TYPE_FLOAT)
         return refuse(reader, "it takes float32");
-    return qv_onnx_constant_input(reader, 1, &scale) && push(reader, value, STEP_BIPOLAR, NULL) &&
+    return qv_onnx_constant_input(reader, 1, &scale) &&
+           qv_onnx_push_quantising(&reader->lowering, value, STEP_BIPOLAR, NULL) &&
            qv_onnx_from_levels(reader, value, &scale, &zero);
 }
 
@@ -135,11 +131,12 @@ bool qv_onnx_trunc(struct reader *reader, struct value *value, int variant)
     int bits_in, bits_out;
     if (!rounding_mode(reader, "FLOOR", &rounding) || !bit_width(reader, 3, &bits_in) ||
         !bit_width(reader, 4 + second, &bits_out) || !to_levels(reader, value, &scale, &zero) ||
-        !push(reader, value, STEP_HALF_EVEN, NULL))
+        !qv_onnx_push_quantising(&reader->lowering, value, STEP_HALF_EVEN, NULL))
         return false;
     struct step drop = {STEP_DIVIDE, list_of(ldexp(1, bits_in - bits_out)), .quantises = true};
     if (!second)
-        return qv_onnx_push(lowering, value, drop) && push(reader, value, rounding, NULL) &&
+        return qv_onnx_push(lowering, value, drop) &&
+               qv_onnx_push_quantising(&reader->lowering, value, rounding, NULL) &&
                qv_onnx_from_levels(reader, value, &scale, &zero);
     if (!qv_onnx_constant_input(reader, 4, &after))
         return false;
@@ -148,13 +145,8 @@ bool qv_onnx_trunc(struct reader *reader, struct value *value, int variant)
     drop.a = list_of(exp2(rint(log2(after.data[0] / scale.data[0]))));
     return qv_onnx_push(lowering, value, drop) &&
            qv_onnx_push(lowering, value, clip_to_bits(reader, bits_out, 0)) &&
-           push(reader, value, rounding, NULL) && qv_onnx_push(lowering, &zero, drop) &&
-           qv_onnx_from_levels(reader, value, &after, &zero);
-}
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+           qv_onnx_push_quantising(&reader->lowering, value, rounding, NULL) &&
+           qv_onnx_push(lowering, &zero, drop) && qv_onnx_from_levels(reader, value, &after, &zero);
 }
 
 static size_t channel_axis(struct reader *reader, size_t rank)
@@ -183,7 +175,7 @@ bool qv_onnx_multi_threshold(struct reader *reader, struct value *value, int var
     for (size_t i = 0; i < thresholds.size; i++)
         sorted[i] = isnan(thresholds.data[i]) ? INFINITY : thresholds.data[i];
     for (size_t i = 0; i < rows.size; i++) {
-        qsort(sorted + i * length, length, sizeof *sorted, ascending);
+        qsort(sorted + i * length, length, sizeof *sorted, qv_compare_doubles);
         row[i] = (double)i;
     }
     struct step count = {STEP_THRESHOLDS, .thresholds = sorted, .row_length = length};

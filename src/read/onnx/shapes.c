@@ -164,14 +164,6 @@ static uint32_t *sources_for(struct reader *reader, const struct value *value,
                : NULL;
 }
 
-static bool joinable(const struct value *a, const struct value *b, size_t axis)
-{
-    for (size_t k = 0; k < a->shape.rank; k++)
-        if (k != axis && a->shape.axis[k] != b->shape.axis[k])
-            return false;
-    return a->type == b->type && a->shape.rank == b->shape.rank;
-}
-
 bool qv_onnx_join(struct reader *reader, struct value *parts, size_t count, struct value *result)
 {
     size_t axis;
@@ -179,7 +171,8 @@ bool qv_onnx_join(struct reader *reader, struct value *parts, size_t count, stru
         return false;
     struct qv_shape shape = parts->shape;
     for (size_t k = 1; k < count; k++) {
-        if (!joinable(parts, &parts[k], axis))
+        if (parts[k].type != parts->type ||
+            !qv_shape_joinable(&parts->shape, &parts[k].shape, axis))
             return refuse(reader, "its inputs differ in type or shape");
         shape.axis[axis] += parts[k].shape.axis[axis];
     }

@@ -1,5 +1,7 @@
 #include "read/onnx/step.h"
 
+#include "base/divisor.h"
+
 #include <stdint.h>
 #include <string.h>
 
@@ -125,13 +127,7 @@ bool qv_onnx_chain_alike(const struct chain *chain, size_t i, size_t j)
 
 size_t qv_onnx_list_period(const struct list *list, size_t period)
 {
-    size_t divisor = period;
-    for (size_t other = list->period; other;) {
-        size_t rest = divisor % other;
-        divisor = other;
-        other = rest;
-    }
-    return list->period ? period / divisor * list->period : period;
+    return list->period ? qv_common_multiple(period, list->period) : period;
 }
 
 size_t qv_onnx_chain_period(const struct chain *chain, size_t period)

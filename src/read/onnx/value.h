@@ -150,6 +150,14 @@ bool qv_onnx_push(struct lowering *lowering, struct value *value, struct step st
 bool qv_onnx_push_with(struct lowering *lowering, struct value *value, struct step step,
                        const struct value *a, const struct value *b);
 
+/* One operation of a quantiser, with a constant tensor. */
+static inline bool qv_onnx_push_quantising(struct lowering *lowering, struct value *value,
+                                           enum operation operation, const struct value *constant)
+{
+    return qv_onnx_push_with(lowering, value, (struct step){operation, .quantises = true}, constant,
+                             NULL);
+}
+
 /* settle.c: turning what is pending into nodes. */
 
 /* Leaves a node and at most a whole zero point and then a scale. */
