@@ -227,8 +227,11 @@ static bool read_slopes(struct qv_checker *checker, bool passes)
     for (size_t count = qv_cursor_count(cursor); count > 0; count--) {
         uint32_t v = qv_cursor_next(cursor, &last, checker->count);
         float slopes[3];
-        for (int k = 0; k < 2 + passes; k++)
-            slopes[k] = qv_cursor_float(cursor, 4);
+        uint64_t forms = passes ? qv_cursor_whole(cursor, 64) : 0;
+        for (int k = 0; k < 2 + passes; k++, forms /= 4)
+            slopes[k] = forms % 4 == QV_SLOPE_GIVEN       ? qv_cursor_float(cursor, 4)
+                        : forms % 4 == QV_SLOPE_SAME && k ? slopes[k - 1]
+                                                          : (float)(forms % 4 == QV_SLOPE_ONE);
         if (!qv_check_active(checker) || !qv_check_reach(checker, v))
             continue;
         const struct qv_check_variable *neuron = &checker->variables[v];

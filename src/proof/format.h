@@ -32,12 +32,15 @@ enum qv_proof_step {
     QV_PROOF_POINTS = 13,
     QV_PROOF_CLAUSES = 14,
     QV_PROOF_ENCLOSE = 15,
-    QV_PROOF_PASSES = 20,
+    QV_PROOF_PASSES = 16,
     QV_PROOF_STEP_COUNT
 };
 
 /* What comes next in a goal's lemmas of QV_PROOF_CLAUSES. A clause adds its size to the last. */
 enum { QV_LEMMA_END, QV_LEMMA_REDUCE, QV_LEMMA_CLAUSE = QV_LEMMA_REDUCE };
+
+/* Two bits for each slope of QV_PROOF_PASSES. Only one that is given takes a float. */
+enum { QV_SLOPE_GIVEN, QV_SLOPE_ZERO, QV_SLOPE_ONE, QV_SLOPE_SAME };
 
 /* The flags of QV_PROOF_BOUND. */
 enum { QV_BOUND_LINES = 1, QV_BOUND_LEAST = 2, QV_BOUND_MOST = 4, QV_BOUND_KNEES = 8 };

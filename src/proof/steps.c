@@ -160,7 +160,17 @@ void qv_proof_passes(struct qv_proof_block *block, const struct qv_proof_pass *p
         const float slopes[] = {finite_hint(pass->below), finite_hint(pass->above),
                                 finite_hint(pass->undoing)};
         qv_buffer_whole(&steps, stride_to(&last, pass->variable));
-        qv_buffer_bytes(&steps, slopes, sizeof slopes);
+        uint8_t *forms = &steps.data[steps.size++];
+        *forms = 0;
+        for (int k = 0; k < 3; k++) {
+            int form = slopes[k] == 0                    ? QV_SLOPE_ZERO
+                       : slopes[k] == 1                  ? QV_SLOPE_ONE
+                       : k && slopes[k] == slopes[k - 1] ? QV_SLOPE_SAME
+                                                         : QV_SLOPE_GIVEN;
+            *forms |= (uint8_t)(form << 2 * k);
+            if (form == QV_SLOPE_GIVEN)
+                qv_buffer_bytes(&steps, &slopes[k], sizeof *slopes);
+        }
     }
     block->steps = steps;
 }

@@ -32,7 +32,8 @@ static bool breaks(const struct qv_claim_part *part, double *const *values)
 {
     const struct qv_graph *graph = network();
     fuzz_require(qv_evaluate(graph, values) == QV_NO_NODE);
-    return qv_property_judge(&part->property, values[0], values[qv_graph_last(graph)], OUTPUTS).broken;
+    return qv_property_judge(&part->property, values[0], values[qv_graph_last(graph)], OUTPUTS)
+        .broken;
 }
 
 /* The evaluator adds a comparison in doubles, which must not overflow. */
@@ -64,7 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct qv_claim claim;
     struct qv_error error = {0};
-    bool accepted = fuzz_outcome(qv_claim_parse((struct qv_bytes){data, size}, &claim, &error), &error);
+    bool accepted =
+        fuzz_outcome(qv_claim_parse((struct qv_bytes){data, size}, &claim, &error), &error);
     for (size_t p = 0; accepted && p < claim.part_count; p++) {
         accepted = fuzz_outcome(qv_claim_check_part(network(), &claim.parts[p], &error), &error);
         if (accepted && is_moderate(&claim.parts[p].property))
