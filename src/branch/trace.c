@@ -47,7 +47,7 @@ struct qv_proof_block *qv_trace_target(const struct qv_slice *slice, const struc
     }
     if (target->meets_at && !target->case_count)
         qv_proof_meet(draft, 1, 1);
-    for (size_t c = 1; c < target->case_count; c++) {
+    for (size_t c = 1; target->meets_at && c < target->case_count; c++) {
         size_t level = target->cases[c].first;
         cases[c] = draft ? split_levels(proof, draft, target, level ? level : 1, level == 0) : NULL;
     }

@@ -117,13 +117,14 @@ QV_INLINE size_t add_columns(const struct waiting *waiting, const int32_t *const
 {
     for (; done + 8 * eights <= length; done += 8 * eights) {
         eight_sums total[4] = {{0}};
-        for (size_t row = 0; row < waiting->count; row++)
+        for (size_t row = 0; row < waiting->count; row++) {
 #pragma GCC unroll 4
             for (size_t k = 0; k < eights; k++) {
                 eight_weights w = ((const eight_weights *)(weight[row] + done))[k];
                 total[k] += waiting->multiplier[row] *
                             (eight_sums){w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]};
             }
+        }
 #pragma GCC unroll 4
         for (size_t k = 0; k < eights; k++)
             ((eight_sums *)(target + done))[k] += total[k] >> waiting->fraction;

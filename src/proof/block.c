@@ -56,7 +56,7 @@ struct qv_proof_block *qv_proof_root(struct qv_proof *proof)
 
 static bool may_hold(struct qv_proof *proof, size_t more)
 {
-    if ((proof->held += more) > QV_MOST_CERTIFICATE_BYTES)
+    if (atomic_fetch_add(&proof->held, more) + more > QV_MOST_CERTIFICATE_BYTES)
         proof->spoilt = true;
     return !proof->spoilt;
 }
