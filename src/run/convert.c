@@ -79,3 +79,40 @@ void qv_convert(enum qv_type from, const void *source, enum qv_type to, void *re
         qv_type_store(to, values, part, (char *)result + done * qv_type_size(to));
     }
 }
+
+QV_INLINE void look_up(const uint8_t *restrict source, const char *restrict list,
+                       char *restrict result, size_t count, size_t size)
+{
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        size_t byte = source[i];
+        /* Vectors would be filled lane by lane, which is slower than doing without. */
+        __asm__("" : "+r"(byte));
+        memcpy(result + i * size, list + byte * size, size);
+    }
+}
+
+/* As when pixels are scaled to the very steps of a quantiser. */
+static bool counts_up(const uint8_t *list)
+{
+    bool counts = true;
+    for (size_t byte = 0; byte <= UINT8_MAX; byte++)
+        counts &= list[byte] == (uint8_t)(list[0] + byte);
+    return counts;
+}
+
+void qv_convert_listed(const uint8_t *source, const void *list, enum qv_type type, void *result,
+                       size_t count)
+{
+    size_t size = qv_type_size(type);
+    if (size == sizeof(uint8_t) && counts_up(list))
+        from_uint8((const char *)source, QV_UINT8, result, count, *(const uint8_t *)list);
+    else if (size == sizeof(uint8_t))
+        look_up(source, list, result, count, sizeof(uint8_t));
+    else if (size == sizeof(uint16_t))
+        look_up(source, list, result, count, sizeof(uint16_t));
+    else if (size == sizeof(uint32_t))
+        look_up(source, list, result, count, sizeof(uint32_t));
+    else
+        look_up(source, list, result, count, size);
+}

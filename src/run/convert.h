@@ -9,4 +9,8 @@
 void qv_convert(enum qv_type from, const void *source, enum qv_type to, void *result, size_t count,
                 int32_t shift);
 
+/* Takes each byte as a position in a list of 256 packed values. */
+void qv_convert_listed(const uint8_t *source, const void *list, enum qv_type type, void *result,
+                       size_t count);
+
 #endif

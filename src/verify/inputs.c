@@ -220,14 +220,10 @@ bool qv_inputs_check_unchanged(const struct qv_inputs *inputs, struct qv_error *
            qv_fail(error, "%s: the file was changed while its samples were in use", inputs->name);
 }
 
-void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample)
+/* Starts from the values of the file, in `sample->input`. */
+static void convert_sample(const struct qv_inputs *inputs, const struct qv_units *units,
+                           struct qv_sample *sample)
 {
-    const struct qv_units *units = inputs->units;
-    load_raw(inputs, row, inputs->columns ? sample->normal : sample->input);
-    for (size_t c = 0, at = 0; c < inputs->columns; c++)
-        for (size_t i = c; i < units->size; i += inputs->columns)
-            sample->input[at++] = sample->normal[i];
-
     if (inputs->ready)
         dequantise(units, sample->input, sample->normal);
     else if (inputs->unscaled)
@@ -236,6 +232,30 @@ void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample
         normalise(units, sample->input, sample->normal);
     if (!inputs->ready || !units->quantised)
         round_to_inputs(units, sample->normal, sample->input);
+}
+
+void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample)
+{
+    const struct qv_units *units = inputs->units;
+    load_raw(inputs, row, inputs->columns ? sample->normal : sample->input);
+    for (size_t c = 0, at = 0; c < inputs->columns; c++)
+        for (size_t i = c; i < units->size; i += inputs->columns)
+            sample->input[at++] = sample->normal[i];
+    convert_sample(inputs, units, sample);
+}
+
+bool qv_inputs_tabulate(const struct qv_inputs *inputs, double table[256])
+{
+    enum qv_type type = inputs->samples.values.type;
+    if (qv_type_size(type) > 1 || !inputs->uniform || inputs->columns)
+        return false;
+    struct qv_units one = *inputs->units;
+    one.size = 1;
+    for (size_t byte = 0; byte <= UINT8_MAX; byte++) {
+        qv_type_load(type, &(uint8_t){(uint8_t)byte}, 1, &table[byte]);
+        convert_sample(inputs, &one, &(struct qv_sample){&table[byte], &(double){0}});
+    }
+    return true;
 }
 
 /* The values that must be whole if the input is. Only a quantiser may round a sample. */
@@ -376,18 +396,34 @@ QV_VECTORISED static bool all_within(struct qv_range range, const double *values
     return !outside;
 }
 
-/* Whether any value that the file can hold between two valid ones is valid, in every element.
- * Scaling and rounding never decrease, so only channels and whole numbers stand in the way. */
-static bool valid_values_form_a_range(const struct qv_inputs *inputs)
+/* Whether, in each element, any value that the file can hold between two valid ones is valid.
+ * Scaling and rounding keep the order, so only whole numbers stand in the way. */
+static bool valid_values_form_ranges(const struct qv_inputs *inputs)
 {
     const struct qv_units *units = inputs->units;
     bool rounded = qv_port_quantises(&units->port) && !inputs->ready;
     bool whole =
         qv_type_integer(inputs->samples.values.type) && (inputs->ready || inputs->unscaled);
+    return !units->whole || rounded || whole;
+}
+
+static bool elements_alike(const struct qv_inputs *inputs)
+{
+    const struct qv_units *units = inputs->units;
     bool alike = inputs->ready || inputs->uniform;
     for (size_t i = 1; i < units->size; i++)
         alike &= units->lower[i] == units->lower[0] && units->upper[i] == units->upper[0];
-    return alike && (!units->whole || rounded || whole);
+    return alike;
+}
+
+static bool valid_everywhere(const struct qv_inputs *inputs, double raw, struct qv_sample *scratch)
+{
+    const struct qv_units *units = inputs->units;
+    for (size_t i = 0; i < units->size; i++)
+        scratch->input[i] = raw;
+    convert_sample(inputs, units, scratch);
+    return first_invalid(units, scratch, inputs->plausible, to_be_whole(inputs, scratch)) ==
+           units->size;
 }
 
 bool qv_inputs_check_rows(const struct qv_inputs *inputs, const size_t *rows, size_t count,
@@ -396,7 +432,13 @@ bool qv_inputs_check_rows(const struct qv_inputs *inputs, const size_t *rows, si
     const struct qv_units *units = inputs->units;
     if (qv_inputs_valid_by_type(inputs))
         return true;
-    bool ranged = valid_values_form_a_range(inputs);
+    enum qv_type type = inputs->samples.values.type;
+    bool ranged = valid_values_form_ranges(inputs);
+    if (ranged && qv_type_integer(type) &&
+        valid_everywhere(inputs, qv_type_range(type).lower, scratch) &&
+        valid_everywhere(inputs, qv_type_range(type).upper, scratch))
+        return true;
+    ranged = ranged && elements_alike(inputs);
     struct qv_range passed = QV_NOTHING;
     for (size_t r = 0; r < count; r++) {
         size_t row = rows ? rows[r] : r;

@@ -36,6 +36,10 @@ void qv_inputs_release(struct qv_inputs *inputs);
  * qv_inputs_check has a meaning. */
 void qv_inputs_load(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample);
 
+/* The input value that qv_inputs_load makes of each byte, valid or not. False unless the samples
+ * are bytes in the model's order, and all are scaled alike. */
+bool qv_inputs_tabulate(const struct qv_inputs *inputs, double table[256]);
+
 /* Loads a row, and fails unless it is a valid input within the range in force. */
 bool qv_inputs_check(const struct qv_inputs *inputs, size_t row, struct qv_sample *sample,
                      struct qv_error *error);

@@ -1,5 +1,6 @@
 #include "verify/outputs.h"
 
+#include "run/convert.h"
 #include "run/runner.h"
 
 #include <pthread.h>
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_CHUNK_ROWS = 128, CHUNK_VALUES = 1 << 20 };
+enum { MOST_CHUNK_ROWS = 192, CHUNK_VALUES = 1 << 20 };
 
 /* Starting a thread and compiling the graph for it takes about as long as this many products. */
 #define PRODUCTS_PER_THREAD 2e7
@@ -17,37 +18,68 @@ struct evaluation {
     const struct qv_graph *graph;
     struct qv_outputs *outputs;
     size_t chunk;
+    bool tabulated;
+    double table[256]; /* for samples of bytes, packed in the type of the port */
     _Atomic size_t next, finished, overflows;
 };
+
+static void tabulate(struct evaluation *evaluation)
+{
+    const struct qv_plan *plan = evaluation->plan;
+    enum qv_type type = plan->units.port.type;
+    double values[QV_COUNT(evaluation->table)];
+    evaluation->tabulated = !qv_inputs_plain(&plan->inputs) &&
+                            qv_type_size(type) <= sizeof(float) &&
+                            qv_inputs_tabulate(&plan->inputs, values);
+    if (!evaluation->tabulated)
+        return;
+    /* No valid row has a byte whose value the type cannot hold. */
+    for (size_t k = 0; k < QV_COUNT(values); k++)
+        values[k] = qv_clamp(values[k], qv_type_range(type).lower, qv_type_range(type).upper);
+    qv_type_store(type, values, QV_COUNT(values), evaluation->table);
+}
+
+/* Gives a batch its rows. `room` holds one more than that as doubles. */
+static void take_rows(const struct evaluation *evaluation, const size_t *rows, double *room,
+                      struct qv_batch *batch)
+{
+    const struct qv_inputs *inputs = &evaluation->plan->inputs;
+    const struct qv_array *samples = &inputs->samples.values;
+    size_t size = inputs->units->size;
+    bool adjacent = rows[batch->count - 1] - rows[0] == batch->count - 1;
+    if (!adjacent || !(evaluation->tabulated || qv_inputs_plain(inputs))) {
+        batch->input_type = QV_FLOAT64;
+        batch->inputs = room + size;
+        for (size_t r = 0; r < batch->count; r++)
+            qv_inputs_load(inputs, rows[r], &(struct qv_sample){room + (r + 1) * size, room});
+        return;
+    }
+    size_t bytes = size * qv_type_size(samples->type);
+    batch->input_type = inputs->units->port.type;
+    batch->inputs =
+        qv_store_view(&inputs->samples.store, (const char *)samples->data + rows[0] * bytes,
+                      batch->count * bytes, room);
+    if (!evaluation->tabulated)
+        return;
+    double *behind = room + batch->count * size / sizeof *room + 1;
+    qv_convert_listed(batch->inputs, evaluation->table, batch->input_type, behind,
+                      batch->count * size);
+    batch->inputs = behind;
+}
 
 static void run_chunk(struct evaluation *evaluation, struct qv_runner *runner, size_t first,
                       double *room)
 {
     const struct qv_plan *plan = evaluation->plan;
-    const struct qv_array *samples = &plan->inputs.samples.values;
     struct qv_array *values = &evaluation->outputs->values;
-    size_t size = plan->units.size;
     size_t left = plan->row_count - first;
-    const size_t *rows = plan->rows + first;
     struct qv_batch batch = {.count = left < evaluation->chunk ? left : evaluation->chunk,
-                             .input_type = QV_FLOAT64,
-                             .inputs = room + size,
                              .logits = plan->property.logits,
                              .output_type = values->type,
                              .outputs = (char *)values->data + first * qv_plan_output_size(plan) *
                                                                    qv_type_size(values->type),
                              .overflow = evaluation->outputs->overflow + first};
-    if (qv_inputs_plain(&plan->inputs) && rows[batch.count - 1] - rows[0] == batch.count - 1) {
-        batch.input_type = samples->type;
-        size_t bytes = size * qv_type_size(samples->type);
-        batch.inputs =
-            qv_store_view(&plan->inputs.samples.store,
-                          (const char *)samples->data + rows[0] * bytes, batch.count * bytes, room);
-    } else {
-        for (size_t r = 0; r < batch.count; r++)
-            qv_inputs_load(&plan->inputs, rows[r],
-                           &(struct qv_sample){room + (r + 1) * size, room});
-    }
+    take_rows(evaluation, plan->rows + first, room, &batch);
     evaluation->overflows += qv_runner_run(runner, &batch);
     evaluation->finished += batch.count;
 }
@@ -105,6 +137,7 @@ bool qv_outputs_compute(const struct qv_plan *plan, const struct qv_graph *graph
                                     .graph = graph,
                                     .outputs = outputs,
                                     .chunk = (size_t)qv_clamp(chunk, 1, MOST_CHUNK_ROWS)};
+    tabulate(&evaluation);
     pthread_t *threads = calloc(count, sizeof *threads);
     size_t started = 0;
     while (threads && started + 1 < count &&
@@ -129,7 +162,9 @@ void qv_outputs_release(struct qv_outputs *outputs)
 size_t qv_outputs_class(const struct qv_outputs *outputs, size_t row)
 {
     const struct qv_array *values = &outputs->values;
-    size_t size = qv_shape_size(&values->shape) / values->shape.axis[0];
+    size_t size = 1;
+    for (size_t k = 1; k < values->shape.rank; k++)
+        size *= values->shape.axis[k];
     size_t best = 0;
     for (size_t j = 1; j < size; j++)
         if (qv_array_at(values, row * size + j) > qv_array_at(values, row * size + best))

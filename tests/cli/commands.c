@@ -46,6 +46,46 @@ Test(commands, run_quantises_real_samples_as_the_runtime_does)
     cr_expect_arr_eq(scratch_values("y.npy", NULL), wanted, sizeof wanted);
 }
 
+/* Bytes go through a table, and wider samples through arithmetic. */
+Test(commands, run_scales_bytes_as_it_does_other_samples)
+{
+    static const char *const ports[] = {
+        "int8 shape 2 quantiser 0.003921569f -128\nsum y integer",
+        "int8 shape 2 quantiser 0.01 3\nsum y integer",
+        "int16 shape 2 quantiser 0.0001 0\nsum y integer",
+        "float32 shape 2\nsum y real",
+    };
+    for (size_t k = 0; k < 2 * QV_COUNT(ports); k++) {
+        enum qv_type type = k % 2 ? QV_INT8 : QV_UINT8;
+        double values[256];
+        for (size_t i = 0; i < QV_COUNT(values); i++)
+            values[i] = qv_type_range(type).lower + (double)i;
+        write_rows("narrow.npy", type, 128, values);
+        write_rows("wide.npy", QV_FLOAT64, 128, values);
+        char text[256];
+        snprintf(text, sizeof text,
+                 "qnn 1\ninput x %s 2 dense x\n1 0\n0 1\noutput y float32\nend\n", ports[k / 2]);
+        scratch_text("same.qnn", text);
+#define SCALED "run", "same.qnn", "--scale", "1/255", "--mean", k % 2 ? "-0.5" : "0", "--inputs"
+        cr_assert_eq(run_program(SCALED, "narrow.npy", "--output", "a.npy").status, 0, "%zu", k);
+        cr_assert_eq(run_program(SCALED, "wide.npy", "--output", "b.npy").status, 0);
+        cr_expect_arr_eq(scratch_values("a.npy", NULL), scratch_values("b.npy", NULL),
+                         sizeof values, "%zu", k);
+    }
+}
+
+Test(commands, run_refuses_a_byte_only_where_it_occurs)
+{
+    write_rows("bytes.npy", QV_UINT8, 3, (double[]){0, 1, 2, 3, 4, 255});
+    scratch_text("fine.qnn", "qnn 1\ninput x int8 shape 2 quantiser 0.25 0\n"
+                             "sum y integer 2 dense x\n1 0\n0 1\noutput y int16\nend\n");
+#define BYTES "run", "fine.qnn", "--inputs", "bytes.npy", "--scale", "1", "--output", "y.npy"
+    assert_refused("row 2, element 1", BYTES);
+    cr_assert_eq(run_program(BYTES, "--select", "0:2").status, 0);
+    static const double wanted[] = {0, 4, 8, 12};
+    cr_expect_arr_eq(scratch_values("y.npy", NULL), wanted, sizeof wanted);
+}
+
 Test(commands, inspect_lists_layers_widths_and_scales)
 {
     const char *text = run_program("inspect", MODELS "/fashion.tflite").out;
