@@ -56,6 +56,11 @@ HELPER words if_above(words a, words b, words yes, words no)
     return (words)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)((integers)a > (integers)b));
 }
 
+HELPER unsigned nonzero_lanes(words x)
+{
+    return (unsigned)_mm256_movemask_ps((__m256)(x != 0));
+}
+
 HELPER words least(words a, words b)
 {
     return (words)_mm256_min_epi32((__m256i)a, (__m256i)b);

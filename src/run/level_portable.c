@@ -81,6 +81,15 @@ HELPER words greatest(words a, words b)
     return if_above(a, b, a, b);
 }
 
+/* Bit i is set if lane i is not 0. */
+HELPER unsigned nonzero_lanes(words x)
+{
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++)
+        bits |= (unsigned)(x[i] != 0) << i;
+    return bits;
+}
+
 HELPER words gather(const uint32_t *list, words index)
 {
     EACH_LANE(list[index[i]]);

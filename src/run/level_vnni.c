@@ -3,7 +3,7 @@
 
 #ifdef __x86_64__
 #define LANES 16
-#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,bmi")))
 #include "run/level_vectors.h"
 
 #include <immintrin.h>
@@ -49,6 +49,14 @@ HELPER words dot_halves(words sum, words a, words b)
     return sum;
 }
 
+/* The lanes of the low or the high halves of two vectors, in turn. */
+HELPER words interleave(words a, words b, bool high)
+{
+    words order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return (words)_mm512_permutex2var_epi32((__m512i)a, (__m512i)(high ? order + 8 : order),
+                                            (__m512i)b);
+}
+
 HELPER pairs multiply_low(pairs a, pairs b)
 {
     return (pairs)_mm512_mul_epi32((__m512i)a, (__m512i)b);
@@ -63,6 +71,11 @@ HELPER words if_above(words a, words b, words yes, words no)
 {
     return (words)_mm512_mask_blend_epi32(_mm512_cmpgt_epi32_mask((__m512i)a, (__m512i)b),
                                           (__m512i)no, (__m512i)yes);
+}
+
+HELPER unsigned nonzero_lanes(words x)
+{
+    return _mm512_test_epi32_mask((__m512i)x, (__m512i)x);
 }
 
 HELPER words least(words a, words b)

@@ -21,7 +21,7 @@ HELPER void add_product(enum qv_operands operands, struct total *total, words x,
     if (is_real(operands))
         total->real += (floats)x * (floats)weight;
 #ifdef HAS_DOT_BYTES
-    else if (operands <= QV_DENSE_BYTES)
+    else if (operands <= QV_DENSE_BYTES || operands == QV_DEPTHWISE_QUADS)
         total->whole = dot_bytes(total->whole, x, weight);
 #endif
     else if (operands == QV_DENSE_HALVES || operands == QV_DEPTHWISE_BYTES)
@@ -37,9 +37,31 @@ HELPER words load_operand(enum qv_operands operands, const char *from)
         memcpy(&pair, from, sizeof pair);
         return (words)((pairs){0} + pair);
     }
-    if (operands < QV_DEPTHWISE_BYTES)
+    if (operands < QV_DEPTHWISE_QUADS)
         return broadcast(from);
     return operands == QV_DEPTHWISE_BYTES ? load_bytes(from) : load(from);
+}
+
+/* Brings one cell's sums into the order of its filters. */
+HELPER void arrange(enum qv_operands operands, struct total *total)
+{
+    if (operands == QV_DENSE_PAIRS) {
+        pairs neighbours = (pairs)total[1].whole;
+        total[0].whole += (words)(neighbours << 32 | neighbours >> 32);
+    }
+#ifdef HAS_DOT_BYTES
+    if (operands == QV_DEPTHWISE_QUADS) {
+        words even[2];
+        words odd[2];
+        for (size_t half = 0; half < 2; half++) {
+            even[half] = interleave(total[0].whole, total[2].whole, half);
+            odd[half] = interleave(total[1].whole, total[3].whole, half);
+        }
+        UNROLLED
+        for (size_t v = 0; v < 4; v++)
+            total[v].whole = interleave(even[v / 2], odd[v / 2], v % 2);
+    }
+#endif
 }
 
 /* `cells` by `width` vectors of sums, which stay in registers. */
@@ -80,10 +102,7 @@ HELPER void sum_block(enum qv_operands operands, size_t cells, size_t width,
         bias[v] = load(sum->bias + filter + v * LANES);
     UNROLLED
     for (size_t c = 0; c < cells; c++, result += filters) {
-        if (operands == QV_DENSE_PAIRS) {
-            pairs neighbours = (pairs)total[c][1].whole;
-            total[c][0].whole += (words)(neighbours << 32 | neighbours >> 32);
-        }
+        arrange(operands, total[c]);
         UNROLLED
         for (size_t v = 0; v < results; v++)
             store(result + v * LANES, is_real(operands)
@@ -99,8 +118,8 @@ HELPER void sum_panel(enum qv_operands operands, size_t width, const struct qv_s
     size_t filters = sum->slide.filters;
     const uint32_t *cell = sum->slide.cell + chunk.first / filters;
     const char *source = chunk.source;
-    if (operands >= QV_DEPTHWISE_BYTES)
-        source += filter * (operands == QV_DEPTHWISE_BYTES ? 1 : sizeof(uint32_t));
+    if (operands >= QV_DEPTHWISE_QUADS)
+        source += filter * (operands <= QV_DEPTHWISE_BYTES ? 1 : sizeof(uint32_t));
     for (size_t at = filter; at < chunk.count; at += cells * filters, cell += cells) {
         uint32_t *result = (uint32_t *)chunk.result + at;
         /* Hidden from the compiler, which would else keep an address for each cell's result and
@@ -114,13 +133,13 @@ HELPER void sum_cells(enum qv_operands operands, const struct qv_step *step, str
 {
     const struct qv_sum sum = *(const struct qv_sum *)step->constants;
     size_t vectors = (sum.slide.filters + LANES - 1) / LANES;
-    size_t widest = operands < QV_DEPTHWISE_BYTES ? WIDEST : 1;
+    size_t widest = operands <= QV_DEPTHWISE_QUADS ? WIDEST : 1;
     for (size_t panel = (vectors + widest - 1) / widest; panel-- > 0;) {
         size_t filter = panel * widest * LANES;
         size_t left = vectors - panel * widest;
         if (operands == QV_DENSE_PAIRS)
             sum_panel(operands, 2, &sum, chunk, 0);
-        else if (left >= widest)
+        else if (left >= widest || operands == QV_DEPTHWISE_QUADS)
             sum_panel(operands, widest, &sum, chunk, filter);
         else if (widest > 3 && left == 3)
             sum_panel(operands, 3, &sum, chunk, filter);

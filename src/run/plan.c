@@ -233,7 +233,8 @@ const struct qv_kernels *qv_plan_kernels(enum qv_simd widest)
 {
     enum qv_simd simd = qv_simd_choose(widest);
 #ifdef __x86_64__
-    if (simd == QV_SIMD_AVX512 && __builtin_cpu_supports("avx512vnni"))
+    if (simd == QV_SIMD_AVX512 && __builtin_cpu_supports("avx512vnni") &&
+        __builtin_cpu_supports("bmi"))
         return &qv_kernels_vnni;
     if (simd != QV_SIMD_PORTABLE)
         return &qv_kernels_avx2;

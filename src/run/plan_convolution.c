@@ -27,6 +27,7 @@ struct packer {
     const struct qv_term *term;
     enum qv_operands operands;
     bool real, depthwise;
+    bool quads; /* QV_DEPTHWISE_QUADS will do, given whole panels */
     struct qv_image image;
     size_t joined;
     size_t filters, vectors; /* of a joined cell */
@@ -70,6 +71,8 @@ static bool choose_operands(struct packer *packer, size_t size)
             continue;
         size_t before = plan->step_count;
         packer->operands = operands;
+        packer->quads = operands == QV_DEPTHWISE_BYTES && plan->kernels->sum[QV_DEPTHWISE_QUADS] &&
+                        qv_range_inside(weights, qv_type_range(QV_INT8));
         packer->image =
             qv_plan_image(plan, qv_plan_as(plan, term->source, type), &term->window, term->zero);
         if (packer->image.tensor)
@@ -210,6 +213,27 @@ static void pair_taps(struct packer *packer, uint32_t *places)
     }
 }
 
+/* Turns QV_DEPTHWISE_BYTES into QV_DEPTHWISE_QUADS where it can. */
+static void form_quads(struct packer *packer)
+{
+    if (!packer->quads || packer->vectors % 4)
+        return;
+    size_t lanes = packer->plan->kernels->lanes;
+    size_t taps = packer->taps;
+    uint32_t *quads = QV_NEW(&packer->plan->arena, uint32_t, packer->vectors * lanes * taps);
+    if (!quads)
+        return;
+    for (size_t f = 0; f < packer->filters; f++) {
+        size_t within = f % (4 * lanes);
+        const uint32_t *from = packer->weight + (f - f % lanes) * taps + f % lanes;
+        uint32_t *to = quads + (f - within) * taps + f % 4 * lanes + within / 4;
+        for (size_t tap = 0; tap < taps; tap++)
+            to[tap * 4 * lanes] = (from[tap * lanes] & UINT8_MAX) << f % 4 * 8;
+    }
+    packer->weight = quads;
+    packer->operands = QV_DEPTHWISE_QUADS;
+}
+
 /* Gives the places of the taps. */
 static const uint32_t *pack(struct packer *packer)
 {
@@ -227,6 +251,7 @@ static const uint32_t *pack(struct packer *packer)
         for (size_t tap = 0; tap < packer->taps; tap++)
             for (size_t filter = 0; filter < packer->filters; filter += term->filters)
                 place(packer, tap, 0, filter, term->weight + tap * term->filters, term->filters);
+        form_quads(packer);
         return qv_plan_taps(plan, packer->image, &term->window);
     }
     uint32_t *places = QV_NEW(&plan->arena, uint32_t, packer->taps);
@@ -250,6 +275,18 @@ static const uint32_t *fold_bias(const struct packer *packer, const struct qv_ad
     return bias;
 }
 
+/* Skipping needs taps that lie side by side, and pays only for many of them and of the filters. */
+static bool may_skip(const struct packer *packer, const uint32_t *places)
+{
+    enum { FEWEST_TAPS = 32 };
+    bool may = (packer->operands == QV_DENSE_BYTES || packer->operands == QV_DENSE_FLOATS) &&
+               packer->taps >= FEWEST_TAPS &&
+               packer->filters >= packer->plan->kernels->fewest_skipping;
+    for (size_t tap = 0; may && tap < packer->taps; tap++)
+        may = places[tap] == tap * sizeof(uint32_t);
+    return may;
+}
+
 struct qv_tensor *qv_plan_convolution(struct qv_plan *plan, const struct qv_addition *addition)
 {
     const struct qv_term *term = addition->term;
@@ -260,6 +297,7 @@ struct qv_tensor *qv_plan_convolution(struct qv_plan *plan, const struct qv_addi
     if ((!packer.depthwise && term->groups > MOST_GROUPS) ||
         !choose_operands(&packer, result->size))
         return NULL;
+    packer.quads &= !addition->adds;
     packer.joined = choose_joined(&packer);
     packer.filters = packer.joined * term->filters;
     packer.vectors = divide_up(packer.filters, plan->kernels->lanes);
@@ -274,12 +312,13 @@ struct qv_tensor *qv_plan_convolution(struct qv_plan *plan, const struct qv_addi
                           &term->window},
                          packer.weight,
                          fold_bias(&packer, addition),
-                         addition->adds};
+                         addition->adds,
+                         !addition->adds && may_skip(&packer, taps)};
     if (result->slack < QV_MOST_CELLS * packer.filters)
         result->slack = QV_MOST_CELLS * packer.filters;
-    return qv_plan_step(plan,
-                        (struct qv_step){plan->kernels->sum[packer.operands], &sum,
-                                         packer.image.tensor, result, false,
-                                         QV_CELL_GRAIN * packer.filters},
-                        sizeof sum);
+    return qv_plan_step(
+        plan,
+        (struct qv_step){plan->kernels->sum[packer.operands], &sum, packer.image.tensor, result,
+                         false, (sum.skips ? QV_SKIPPING_ROWS : QV_CELL_GRAIN) * packer.filters},
+        sizeof sum);
 }

@@ -8,8 +8,9 @@
 enum {
     QV_RULE_VECTORS = 4, /* that a rule takes at once, as their bytes fill one */
     QV_SLACK_BYTES = 64 * QV_RULE_VECTORS,
-    QV_MOST_CELLS = 8,  /* that a kernel computes at once */
-    QV_CELL_GRAIN = 24, /* a multiple of every such number */
+    QV_MOST_CELLS = 8,                    /* that a kernel computes at once */
+    QV_CELL_GRAIN = 24,                   /* a multiple of every such number */
+    QV_SKIPPING_ROWS = 2 * QV_CELL_GRAIN, /* that share a block of weights */
 };
 
 /* The values of a node for a tile of rows, one row after the other. Kernels work on whole vectors
@@ -57,6 +58,9 @@ enum qv_operands {
     QV_DENSE_WORDS,
     QV_DENSE_FLOATS,
     /* Each filter reads its own channel. */
+    /* Bytes for panels of four vectors, which all meet one vector of the source. Lane l of vector v
+     * has filter 4 l + v, with its int8 weight in byte v and 0 in the others. */
+    QV_DEPTHWISE_QUADS,
     QV_DEPTHWISE_BYTES, /* uint8 by int16 */
     QV_DEPTHWISE_WORDS,
     QV_DEPTHWISE_FLOATS,
@@ -72,13 +76,14 @@ struct qv_slide {
     const struct qv_window *window; /* that this is made from; kernels do not read it */
 };
 
-/* Filters come in panels, each laid out as [tap][filter]. A depthwise panel is one vector, and a
- * dense one is as wide as the level allows, or what remains. */
+/* Filters come in panels, each laid out as [tap][filter]. A depthwise panel is one vector, or
+ * four for quads. A dense one is as wide as the level allows, or what remains. */
 struct qv_sum {
     struct qv_slide slide;
     const uint32_t *weight;
     const uint32_t *bias; /* per filter; added last */
     bool adds;            /* starts from what the result holds, not from 0 */
+    bool skips;           /* may leave out the words of its source that are 0 */
 };
 
 /* Constants that repeat along a tensor, as [vector][field][lane]. */
@@ -145,7 +150,8 @@ struct qv_split_list {
 struct qv_kernels {
     size_t lanes;                        /* words in a vector */
     size_t widest;                       /* vectors in a dense panel */
-    qv_kernel *sum[QV_OPERANDS_COUNT];   /* qv_sum; those of dense bytes may be NULL */
+    size_t fewest_skipping;              /* filters for which it can pay to skip zeros */
+    qv_kernel *sum[QV_OPERANDS_COUNT];   /* qv_sum; those with int8 weights may be NULL */
     qv_kernel *pool;                     /* qv_slide */
     qv_kernel *each;                     /* qv_each */
     qv_kernel *rule[QV_RULE_FORM_COUNT]; /* qv_lanes */

@@ -143,6 +143,75 @@ Test(runner, equals_the_evaluator_on_odd_shapes)
     cr_assert(overflowing > SEEDS / 20 && overflowing < SEEDS / 2, "%zu overflow", overflowing);
 }
 
+/* With random weights and biases, on inputs from -128 to 127. */
+static struct qv_graph *one_layer(struct qv_term term, size_t inputs, size_t size, bool integer)
+{
+    struct qv_random random = {inputs + size};
+    struct qv_graph *graph = qv_graph_new(QV_TFLITE_MICRO);
+    struct qv_error error = {0};
+    size_t count = qv_term_weight_count(&term, size);
+    double *weight = QV_NEW(&graph->arena, double, count + term.filters);
+    for (size_t k = 0; k < count + term.filters; k++)
+        weight[k] = (float)(qv_random_between(&random, -128, 127) / (integer ? 1.0 : 97.0));
+    term.weight = weight;
+    term.zero = integer ? -100 : 0;
+    struct qv_node sum = {.kind = QV_AFFINE, .size = size, .integer = integer};
+    sum.affine = (struct qv_affine){.term_count = 1,
+                                    .terms = qv_arena_copy(&graph->arena, &term, 1, sizeof term),
+                                    .period = term.filters,
+                                    .bias = weight + count};
+    qv_graph_add(graph, &(struct qv_node){.size = inputs, .integer = integer, .range = {-128, 127}},
+                 &error);
+    qv_graph_add(graph, &sum, &error);
+    graph->input = (struct qv_port){.type = integer ? QV_INT8 : QV_FLOAT32, .shape = {1, {inputs}}};
+    graph->output = (struct qv_port){.type = integer ? QV_INT32 : QV_FLOAT32, .shape = {1, {size}}};
+    cr_assert(!error.fault && qv_graph_finish(graph, 1, &error), "%s", error.message);
+    return graph;
+}
+
+/* Most rows are mostly at the value which is stored as 0; some are wholly so, and some not at all.
+ */
+static void check_sparse_rows(size_t size, uint32_t filters, bool integer, size_t rows)
+{
+    struct qv_random random = {rows};
+    struct qv_graph *graph =
+        one_layer(qv_term_dense(0, size, filters, NULL), size, filters, integer);
+    double *input = QV_NEW(&graph->arena, double, rows *size);
+    for (size_t i = 0; i < rows * size; i++) {
+        size_t kind = i / size % 8;
+        bool live = kind == 3 || (kind != 5 && qv_random_below(&random, 8) == 0);
+        input[i] = live ? qv_random_between(&random, -127, 127) : integer ? -128 : 0;
+    }
+    char name[64];
+    snprintf(name, sizeof name, "%zu by %u, integer %d", size, filters, integer);
+    check_rows(graph, name, input, rows);
+    qv_graph_free(graph);
+}
+
+Test(runner, equals_the_evaluator_where_it_skips_zeros)
+{
+    static const size_t sizes[] = {128, 131, 256, 261, 515};
+    for (uint32_t k = 0; k < 24; k++)
+        for (int integer = 0; integer < 2; integer++)
+            check_sparse_rows(sizes[k % QV_COUNT(sizes)], 30 + 13 * k, integer,
+                              k % 4 ? 1 + k : 101);
+}
+
+Test(runner, equals_the_evaluator_on_deep_depthwise_layers)
+{
+    static const uint32_t depths[] = {16, 32, 50, 64, 123, 128, 192};
+    for (size_t k = 0; k < QV_COUNT(depths); k++) {
+        struct qv_axis axis = {.size = 4, .kernel = 3, .stride = 1, .dilation = 1, .pad = 1};
+        axis.count = axis.size;
+        struct qv_term term = {
+            .window = {axis, axis, depths[k]}, .groups = depths[k], .filters = depths[k]};
+        struct qv_graph *graph =
+            one_layer(term, 16 * (size_t)depths[k], 16 * (size_t)depths[k], true);
+        check_random_rows(graph, "depthwise", 5);
+        qv_graph_free(graph);
+    }
+}
+
 static struct qv_rule random_rule(struct qv_random *random, enum qv_rounding rounding)
 {
     struct qv_rule rule = {rounding, .low = qv_random_between(random, -128, -100)};
