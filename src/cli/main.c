@@ -1,3 +1,4 @@
+#include "base/heap.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "qverify.h"
@@ -200,6 +201,7 @@ static void fill_standard_streams(void)
 
 int main(int count, char **words)
 {
+    qv_heap_tune();
     fill_standard_streams();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

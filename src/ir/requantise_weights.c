@@ -103,17 +103,25 @@ static double largest_weight(int width)
     return qv_max(ldexp(1, width - 1) - 1, 1);
 }
 
+QV_INLINE double rounding_error(double weight, double unit, double most)
+{
+    double error = fabs(weight) - unit * qv_min(nearbyint(fabs(weight) / unit), most);
+    return error * error;
+}
+
 QV_VECTORISED static double squared_error(const double *weight, size_t count, double unit,
                                           double most)
 {
     enum { LANES = 8 };
     double part[LANES] = {0};
-    for (size_t first = 0; first < count; first += LANES)
-        for (size_t lane = 0; lane < LANES; lane++) {
-            double magnitude = first + lane < count ? fabs(weight[first + lane]) : 0;
-            double error = magnitude - unit * qv_min(nearbyint(magnitude / unit), most);
-            part[lane] += error * error;
-        }
+    size_t first = 0;
+    for (; first + LANES <= count; first += LANES) {
+#pragma omp simd
+        for (size_t lane = 0; lane < LANES; lane++)
+            part[lane] += rounding_error(weight[first + lane], unit, most);
+    }
+    for (; first < count; first++)
+        part[first % LANES] += rounding_error(weight[first], unit, most);
     double total = 0;
     for (size_t lane = 0; lane < LANES; lane++)
         total += part[lane];
@@ -245,6 +253,23 @@ static int larger_first(const void *a, const void *b)
     return p->size != q->size ? (p->size < q->size ? 1 : -1) : p->index < q->index ? -1 : 1;
 }
 
+/* Keeps the `wanted` largest misses and perhaps a few more, so that there is little to sort. */
+static size_t keep_largest(struct miss *misses, size_t count, double wanted)
+{
+    enum { BINS = 64 };
+    size_t held[BINS + 1] = {0};
+    for (size_t k = 0; k < count; k++)
+        held[(int)qv_min(2 * BINS * misses[k].size, BINS)]++;
+    size_t bin = BINS;
+    for (size_t above = held[bin]; bin > 0 && (double)above < wanted;)
+        above += held[--bin];
+    size_t kept = 0;
+    for (size_t k = 0; k < count; k++)
+        if (2 * BINS * misses[k].size >= (double)bin)
+            misses[kept++] = misses[k];
+    return kept;
+}
+
 /* Rounding errors that share a sign add up, as activations mostly share theirs. So while they sum
  * to more than half a unit, the weight that was nearest to rounding the other way does so. */
 static void balance(const struct channel *channel, double unit, double most, struct miss *misses)
@@ -256,9 +281,10 @@ static void balance(const struct channel *channel, double unit, double most, str
     size_t count = 0;
     for (size_t k = 0; k < channel->fixed_from; k++) {
         double size = step * (channel->weight[k] / unit - *channel->place[k]);
-        if (size > 0 && fabs(*channel->place[k] + step) <= most)
-            misses[count++] = (struct miss){size, k};
+        misses[count] = (struct miss){size, k};
+        count += (size > 0) & (fabs(*channel->place[k] + step) <= most);
     }
+    count = keep_largest(misses, count, fabs(total));
     qsort(misses, count, sizeof *misses, larger_first);
     for (size_t k = 0; k < count && fabs(total) - (double)k > 0.5; k++)
         *channel->place[misses[k].index] += step;

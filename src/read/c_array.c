@@ -126,7 +126,7 @@ static bool find_model(struct cursor *cursor)
 bool qv_c_array_matches(struct qv_bytes text)
 {
     struct cursor cursor = start(text);
-    return find_model(&cursor);
+    return text.size && memchr(text.data, '{', text.size) && find_model(&cursor);
 }
 
 static bool read_bytes(struct cursor *cursor, uint8_t *data, size_t *size, struct qv_error *error)

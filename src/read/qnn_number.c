@@ -9,8 +9,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Most weights are short whole numbers before a blank. NULL for anything else. */
+static const char *parse_short_whole(const char *text, double *value)
+{
+    bool negative = *text == '-';
+    const char *first = text + negative;
+    const char *at = first;
+    int64_t whole = 0;
+    for (; qv_is_digit(*at) && at - first < DBL_DIG; at++)
+        whole = 10 * whole + (*at - '0');
+    *value = copysign((double)whole, 0.5 - negative);
+    return at > first && (*at == ' ' || *at == '\n') ? at : NULL;
+}
+
 const char *qv_qnn_number_parse(const char *text, double *value)
 {
+    const char *end = parse_short_whole(text, value);
+    if (end)
+        return end;
     struct qv_decimal decimal;
     const char *stop = qv_decimal_scan(text, false, &decimal);
     if (!stop)

@@ -16,9 +16,11 @@ struct writer {
     struct qv_qnn_labels labels; /* of the nodes whose name serves as one */
 };
 
+/* Under the stream's lock, which is taken once for the whole model. */
 static void put(struct writer *writer, const char *text)
 {
-    fputs(text, writer->stream);
+    for (; *text; text++)
+        putc_unlocked(*text, writer->stream);
 }
 
 static void put_decimal(struct writer *writer, const char *before, double value)
@@ -356,7 +358,9 @@ bool qv_qnn_write(const struct qv_model *model, FILE *stream, struct qv_error *e
         return qv_fail_memory(error);
     writer->stream = stream;
     writer->error = error;
+    flockfile(stream);
     put_model(writer, model);
+    funlockfile(stream);
     free(writer);
     if (fflush(stream) != 0 || ferror(stream))
         return qv_fail(error, "cannot write: %s", strerror(errno));

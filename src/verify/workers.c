@@ -1,10 +1,10 @@
 #include "verify/workers.h"
 
 #include "base/clock.h"
+#include "base/heap.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -86,9 +86,7 @@ static void become_worker(const struct pool *pool, pid_t parent)
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (nowhere >= 0)
         dup2(nowhere, STDOUT_FILENO);
-    /* Each query frees what the next one needs again; page faults would cost more than deciding. */
-    mallopt(M_MMAP_THRESHOLD, 1 << 25);
-    mallopt(M_TRIM_THRESHOLD, 1 << 27);
+    qv_heap_tune();
 }
 
 static size_t message_bytes(const struct qv_work *work, const struct qv_result *result)

@@ -81,6 +81,24 @@ Test(qnn_number, agrees_with_the_c_library)
     }
 }
 
+Test(qnn_number, whole_numbers_before_a_blank)
+{
+    static const char *const texts[] = {"0 ",
+                                        "-0 ",
+                                        "007\n",
+                                        "-128 ",
+                                        "999999999999999 ",
+                                        "9007199254740993 ",
+                                        "-123456789012345678901234 "};
+    for (size_t k = 0; k < QV_COUNT(texts); k++) {
+        double value;
+        double wanted = strtod(texts[k], NULL);
+        cr_assert_eq(qv_qnn_number_parse(texts[k], &value), texts[k] + strlen(texts[k]) - 1);
+        cr_assert(value == wanted && !signbit(value) == !signbit(wanted), "%s", texts[k]);
+    }
+    cr_assert_null(qv_qnn_number_parse("- ", &(double){0}));
+}
+
 Test(qnn_number, other_text_is_no_number)
 {
     static const char *const texts[] = {"",    "-",     ".",   "1e",  "1e+",  "e5", "--1",
