@@ -8,6 +8,7 @@ Each set of queries runs three times on one core: plainly, then those that were 
 """
 
 import argparse
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -60,6 +61,21 @@ def images(model: str, eps: str) -> Batch:
     return Batch(corpus("float", f"{model}.onnx"), [*options, "--range", "0:1", "--eps", eps])
 
 
+def binarized() -> Iterator[Batch]:
+    for model, top, eps in (("mlp_sparse", 15, 1), ("conv_small", 31, 2), ("mlp_dense", 31, 1)):
+        options: list[object] = ["--inputs", corpus("bnn/sparse", f"{model}.x.npy")]
+        options += ["--integer-inputs", "--range", f"0:{top}", "--eps", eps]
+        yield Batch(corpus("bnn/sparse", f"{model}.onnx"), options)
+
+
+def equilibria() -> Iterator[Batch]:
+    for model in ("fcx40", "fcx87"):
+        meta = json.loads(corpus("mondeq", model, "meta.json").read_text())
+        options: list[object] = ["--inputs", corpus("data", "mnist_x.npy"), "--scale", "1/255"]
+        options += ["--mean", meta["mean"], "--std", meta["std"], "--range", "0:1", "--eps", 0.05]
+        yield Batch(corpus("mondeq", model, "model.npz"), options)
+
+
 def acas() -> Iterator[Batch]:
     folder = corpus("vnncomp", "acasxu")
     for network in sorted(folder.rglob("*.onnx*"))[::9]:
@@ -83,8 +99,10 @@ SUITES: dict[str, Callable[[], Iterator[Batch]]] = {
     "cnn": lambda: beside("tflite", ".tflite", CNNS),
     "onnx": lambda: beside("onnx-int8", ".onnx", ONNX),
     "float": lambda: beside("tflite", ".tflite", FLOATS),
-    "eran": lambda: iter([images("mnist_6x100", "0.015"), images("mnist_convsmall", "0.05")]),
+    "eran": lambda: iter([images("mnist_6x100", "0.026"), images("mnist_convsmall", "0.12")]),
     "acas": acas,
+    "binarized": binarized,
+    "equilibria": equilibria,
 }
 
 
@@ -139,7 +157,9 @@ def main() -> None:
         for batch in SUITES[name]():
             add_batch(batch, arguments.rows, arguments.timeout, t)
         added = f"{t.writing / t.plain - 1:+.0%}" if t.plain else ""
-        rows.append([name, t.verified, t.accepted, t.plain, added, t.checking, t.quick, t.size / 1e6])
+        rows.append(
+            [name, t.verified, t.accepted, t.plain, added, t.checking, t.quick, t.size / 1e6]
+        )
         misses += t.misses
     header = ["Suite", "Verified", "Accepted", "Search, s", "Writing", "Checking, s"]
     print(hardware(), table([*header, "Within 2x or 50 ms", "MB"], rows), sep="\n\n")
