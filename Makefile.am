@@ -72,6 +72,8 @@ include src/refine/files.am
 include src/optimize/files.am
 include src/compare/files.am
 include src/verify/files.am
+include src/audit/files.am
+include src/api/files.am
 include src/cli/files.am
 include docs/files.am
 include tests/files.am

@@ -1,8 +1,8 @@
 #include "cli/answers.h"
 
 #include "cli/print.h"
-#include "verify/aim.h"
-#include "verify/rivalry.h"
+#include "verify/inquiry/aim.h"
+#include "verify/inquiry/rivalry.h"
 
 enum { MOST_SHOWN = 64 };
 

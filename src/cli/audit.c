@@ -1,11 +1,11 @@
 /* qverify audit. */
-#include "verify/audit.h"
+#include "audit/audit.h"
 
+#include "audit/flips.h"
 #include "base/clock.h"
 #include "cli/evidence.h"
 #include "cli/output.h"
 #include "cli/print.h"
-#include "verify/flips.h"
 #include "verify/record.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "cli/print.h"
 #include "read/qnn.h"
 #include "verify/iterations.h"
-#include "verify/pattern.h"
+#include "verify/pattern/pattern.h"
 
 #include <string.h>
 

@@ -5,9 +5,9 @@
 #include "cli/print.h"
 #include "read/npy.h"
 #include "read/png.h"
-#include "verify/aim.h"
+#include "verify/inquiry/aim.h"
+#include "verify/inquiry/rivalry.h"
 #include "verify/naming.h"
-#include "verify/rivalry.h"
 
 #include <stdlib.h>
 #include <string.h>

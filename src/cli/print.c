@@ -3,7 +3,7 @@
 #include "cli/answers.h"
 #include "verify/iterations.h"
 
-#include "verify/pattern.h"
+#include "verify/pattern/pattern.h"
 #include "verify/result.h"
 #include "verify/text.h"
 

@@ -1,10 +1,10 @@
 #include "verify/batch.h"
 
 #include "base/clock.h"
-#include "verify/aim.h"
 #include "verify/estimate.h"
+#include "verify/inquiry/aim.h"
+#include "verify/inquiry/rivalry.h"
 #include "verify/radius.h"
-#include "verify/rivalry.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "ir/implied.h"
 #include "run/runner.h"
 #include "sat/sat.h"
-#include "verify/survey.h"
+#include "verify/pattern/survey.h"
 
 #include <stdarg.h>
 #include <stdio.h>

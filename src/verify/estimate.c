@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "run/tracker.h"
-#include "verify/pattern.h"
+#include "verify/pattern/pattern.h"
 
 #include <string.h>
 

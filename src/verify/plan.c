@@ -1,9 +1,9 @@
 #include "verify/plan.h"
 
-#include "verify/aim.h"
 #include "verify/estimate.h"
+#include "verify/inquiry/aim.h"
+#include "verify/inquiry/rivalry.h"
 #include "verify/plan_steps.h"
-#include "verify/rivalry.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #include "verify/plan_steps.h"
 
 #include "read/assertion.h"
-#include "verify/pattern.h"
+#include "verify/pattern/pattern.h"
 
 static bool read_labels(struct qv_plan *plan, const struct qv_array *beside, struct qv_error *error)
 {

@@ -1,11 +1,11 @@
 #include "verify/record.h"
 
 #include "qverify.h"
-#include "verify/aim.h"
 #include "verify/certify.h"
 #include "verify/identity.h"
-#include "verify/pattern.h"
-#include "verify/rivalry.h"
+#include "verify/inquiry/aim.h"
+#include "verify/inquiry/rivalry.h"
+#include "verify/pattern/pattern.h"
 #include "verify/text.h"
 
 #include <stdlib.h>

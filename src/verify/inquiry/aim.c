@@ -1,6 +1,6 @@
-#include "verify/aim.h"
+#include "verify/inquiry/aim.h"
 
-#include "verify/inquiry.h"
+#include "verify/inquiry/inquiry.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Deciding a query whose region is a pattern, under one runtime. */
-#ifndef QV_VERIFY_SURVEY_H
-#define QV_VERIFY_SURVEY_H
+#ifndef QV_VERIFY_PATTERN_SURVEY_H
+#define QV_VERIFY_PATTERN_SURVEY_H
 
 #include "verify/decide.h"
-#include "verify/pattern.h"
+#include "verify/pattern/pattern.h"
 
 struct qv_survey {
     /* The caller sets these, and zeroes the rest. */

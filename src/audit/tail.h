@@ -1,7 +1,7 @@
 /* The rest of a network from one node on, with all that does not depend on it held at one input's
  * values. */
-#ifndef QV_VERIFY_TAIL_H
-#define QV_VERIFY_TAIL_H
+#ifndef QV_AUDIT_TAIL_H
+#define QV_AUDIT_TAIL_H
 
 #include "ir/graph.h"
 

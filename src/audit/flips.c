@@ -1,10 +1,10 @@
-#include "verify/flips.h"
+#include "audit/flips.h"
 
+#include "audit/tail.h"
 #include "ir/evaluate.h"
 #include "ir/requantise.h"
 #include "run/tracker.h"
 #include "verify/record.h"
-#include "verify/tail.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

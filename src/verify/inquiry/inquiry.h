@@ -1,6 +1,6 @@
 /* What optimize and compare share: the region of one query, and the engines' turns on it. */
-#ifndef QV_VERIFY_INQUIRY_H
-#define QV_VERIFY_INQUIRY_H
+#ifndef QV_VERIFY_INQUIRY_INQUIRY_H
+#define QV_VERIFY_INQUIRY_INQUIRY_H
 
 #include "verify/plan.h"
 #include "verify/result.h"

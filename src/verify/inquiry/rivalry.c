@@ -1,4 +1,4 @@
-#include "verify/rivalry.h"
+#include "verify/inquiry/rivalry.h"
 
 #include "base/clock.h"
 #include "ir/evaluate.h"

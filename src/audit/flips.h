@@ -2,8 +2,8 @@
  *
  * A flip moves the sums of one channel by a multiple of the activations that the weight meets. So
  * only that channel is requantised, and the rest of the network runs only if a level changes. */
-#ifndef QV_VERIFY_FLIPS_H
-#define QV_VERIFY_FLIPS_H
+#ifndef QV_AUDIT_FLIPS_H
+#define QV_AUDIT_FLIPS_H
 
 #include "verify/plan.h"
 #include "verify/result.h"

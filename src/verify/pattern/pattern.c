@@ -1,4 +1,4 @@
-#include "verify/pattern.h"
+#include "verify/pattern/pattern.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* What optimize is asked: the objective, the side constraints and the kinds of input. */
-#ifndef QV_VERIFY_AIM_H
-#define QV_VERIFY_AIM_H
+#ifndef QV_VERIFY_INQUIRY_AIM_H
+#define QV_VERIFY_INQUIRY_AIM_H
 
 #include "optimize/space.h"
 #include "read/assertion.h"

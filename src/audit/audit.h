@@ -1,7 +1,7 @@
 /* What holds of a network's sums for every input in the range in force. docs/audit.md defines it.
  */
-#ifndef QV_VERIFY_AUDIT_H
-#define QV_VERIFY_AUDIT_H
+#ifndef QV_AUDIT_AUDIT_H
+#define QV_AUDIT_AUDIT_H
 
 #include "verify/decide.h"
 

@@ -1,9 +1,9 @@
 /* One query of optimize: from the model's own inputs to a problem, and back. */
-#include "verify/aim.h"
+#include "verify/inquiry/aim.h"
 
 #include "ir/evaluate.h"
 #include "optimize/optimize.h"
-#include "verify/inquiry.h"
+#include "verify/inquiry/inquiry.h"
 
 #include <string.h>
 

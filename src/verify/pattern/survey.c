@@ -1,4 +1,4 @@
-#include "verify/survey.h"
+#include "verify/pattern/survey.h"
 
 #include "base/clock.h"
 #include "bound/deeppoly.h"

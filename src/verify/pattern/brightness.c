@@ -4,7 +4,7 @@
  * Where the model takes or makes whole numbers and computes exactly, the offsets at which some
  * input moves are found, and each is evaluated. Otherwise stretches of offsets are proved by their
  * boxes, and halved where that fails. */
-#include "verify/survey.h"
+#include "verify/pattern/survey.h"
 
 #include "run/tracker.h"
 

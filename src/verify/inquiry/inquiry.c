@@ -1,4 +1,4 @@
-#include "verify/inquiry.h"
+#include "verify/inquiry/inquiry.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* --patch and --pixels: a union of boxes, which is halved until each part is ruled out by one pass
  * of bounds, is cheap to enumerate, or is a single box for the ordinary engines. Rounds of random
  * search come first and in between. */
-#include "verify/survey.h"
+#include "verify/pattern/survey.h"
 
 #include "attack/climb.h"
 #include "attack/tour.h"

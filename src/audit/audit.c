@@ -1,7 +1,7 @@
-#include "verify/audit.h"
+#include "audit/audit.h"
 
 #include "ir/requantise.h"
-#include "verify/pattern.h"
+#include "verify/pattern/pattern.h"
 #include "verify/record.h"
 
 #include <stdio.h>

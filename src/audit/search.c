@@ -1,6 +1,6 @@
 /* An overflow is an ordinary query on the network up to the sum: can some element leave its limit?
  */
-#include "verify/audit.h"
+#include "audit/audit.h"
 
 #include "base/clock.h"
 

@@ -1,9 +1,9 @@
 /* compare on a patch, pixels or brightness. Where each network keeps the sample's class they agree,
  * and the searches of verify decide that fast. Otherwise the boxes are compared one by one. */
-#include "verify/rivalry.h"
+#include "verify/inquiry/rivalry.h"
 
 #include "base/clock.h"
-#include "verify/survey.h"
+#include "verify/pattern/survey.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* What compare is asked: the second model, paired with the first under each runtime. */
-#ifndef QV_VERIFY_RIVALRY_H
-#define QV_VERIFY_RIVALRY_H
+#ifndef QV_VERIFY_INQUIRY_RIVALRY_H
+#define QV_VERIFY_INQUIRY_RIVALRY_H
 
 #include "compare/compare.h"
-#include "verify/inquiry.h"
+#include "verify/inquiry/inquiry.h"
 
 struct qv_match {
     const char *runtimes[2];

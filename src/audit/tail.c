@@ -1,4 +1,4 @@
-#include "verify/tail.h"
+#include "audit/tail.h"
 
 bool qv_tail_exact(const struct qv_graph *graph, qv_id cut)
 {

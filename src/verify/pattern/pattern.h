@@ -1,6 +1,6 @@
 /* Regions other than a box: --patch, --pixels and --brightness. */
-#ifndef QV_VERIFY_PATTERN_H
-#define QV_VERIFY_PATTERN_H
+#ifndef QV_VERIFY_PATTERN_PATTERN_H
+#define QV_VERIFY_PATTERN_PATTERN_H
 
 #include "ir/subset.h"
 #include "verify/plan.h"
