@@ -1,7 +1,7 @@
 /* Reads a model in three passes: load the tables, screen the operators, lower each in turn. */
 #include "read/tflite.h"
 
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 #include <string.h>
 

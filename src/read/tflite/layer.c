@@ -1,5 +1,5 @@
 /* The layers with trained weights. Each is one sum, and then its rescaling or activation. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef QV_READ_TFLITE_COPY_H
 #define QV_READ_TFLITE_COPY_H
 
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 /* Position p along one axis of a result reads position start + step * (p / repeat) along one axis
  * of an operand, or picks[p]. Outside the operand it reads nothing, unless it wraps. */

@@ -1,5 +1,5 @@
 /* Operators of two operands, element by element and with broadcasting. */
-#include "read/tflite_copy.h"
+#include "read/tflite/copy.h"
 
 enum { BINARY_ACTIVATION, BINARY_POWERS_OF_TWO };
 

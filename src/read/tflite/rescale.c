@@ -1,5 +1,5 @@
 /* From an integer sum to a stored value: multipliers, clamps and the room that they need. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 bool qv_tflite_check_units(struct tflite_reader *reader, const struct tflite_tensor *tensor)
 {

@@ -1,5 +1,5 @@
 /* Operators that move, repeat or pad stored values without changing them. */
-#include "read/tflite_copy.h"
+#include "read/tflite/copy.h"
 
 enum { JOIN_AXIS, JOIN_ACTIVATION, PACK_AXIS = 1, RESIZE_ALIGN_CORNERS = 0 };
 

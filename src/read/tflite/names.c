@@ -1,5 +1,5 @@
 /* The schema's names for operators and types, in the order of their codes. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 /* clang-format off */
 static const char *const codes[] = {

@@ -1,7 +1,7 @@
 /* SPACE_TO_BATCH_ND and its inverse. With a dynamic batch, converters write a dilated convolution
  * as a plain one between the two. Each position within a block of cells gets an image of its own.
  */
-#include "read/tflite_copy.h"
+#include "read/tflite/copy.h"
 
 /* One axis of the spacious side, which is padded or cropped to a whole number of blocks. */
 struct blocking {

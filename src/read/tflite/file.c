@@ -1,6 +1,6 @@
 /* The tensors and operators of the first subgraph, with every index and size checked. */
 #include "read/array.h"
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The operators that are supported. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 #include <string.h>
 

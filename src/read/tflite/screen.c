@@ -1,6 +1,6 @@
 /* A look at every operator before any is lowered, so that one message names all that is
  * unsupported and nothing is allocated for a model that will be refused. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 #include <stdarg.h>
 #include <stdio.h>

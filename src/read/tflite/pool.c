@@ -1,5 +1,5 @@
 /* Pools and reductions: sums and maxima over a window. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 enum { POOL_WIDTH = 3, POOL_HEIGHT, POOL_ACTIVATION };
 enum { REDUCE_KEEP_AXES };

@@ -1,5 +1,5 @@
 /* Conversions between types, and the softmax. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 enum { SOFTMAX_BETA };
 

@@ -1,5 +1,5 @@
 /* Adding nodes on behalf of an operator. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 #include "read/array.h"
 

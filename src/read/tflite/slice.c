@@ -1,5 +1,5 @@
 /* Operators that take parts of a tensor. */
-#include "read/tflite_copy.h"
+#include "read/tflite/copy.h"
 
 #include <stdlib.h>
 

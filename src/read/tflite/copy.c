@@ -1,4 +1,4 @@
-#include "read/tflite_copy.h"
+#include "read/tflite/copy.h"
 
 struct tflite_walk qv_tflite_walk(struct tflite_tensor *operand, const struct qv_shape *shape)
 {

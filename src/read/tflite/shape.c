@@ -1,5 +1,5 @@
 /* Operators that read or change only a shape, and so add no node. */
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 #include <string.h>
 

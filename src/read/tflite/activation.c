@@ -1,6 +1,6 @@
 /* Activation functions that are operators of their own. Each is one table. */
 #include "ir/fixed.h"
-#include "read/tflite_reader.h"
+#include "read/tflite/reader.h"
 
 enum { LEAKY_ALPHA };
 
