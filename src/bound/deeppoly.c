@@ -1,38 +1,15 @@
 #include "bound/deeppoly.h"
 
 #include "base/clock.h"
-#include "bound/chooser.h"
-#include "bound/trace.h"
-#include "ir/evaluate.h"
-#include "ir/hull.h"
-#include "proof/proof.h"
+#include "bound/deeppoly_sweep.h"
 
 /* A cautious guess at the speed of a backward pass, for planning. */
 #define WORK_PER_SECOND 3e8
 #define MOST_BYTES ((size_t)640 << 20)
 
-/* A goal's bound is worth the steps of this many neurons' bounds. */
-enum { GOAL_EFFORT = 4 };
-
-struct deeppoly {
-    struct qv_query *query;
-    const struct qv_graph *graph;
-    struct qv_ranges *ranges;
-    struct qv_arena arena;
-    struct qv_lines *lines;
-    struct qv_backward *backward;
-    struct qv_sweep sweep;
-    struct qv_chooser *chooser; /* NULL for DeepPoly itself */
-    bool choosing;              /* the chooser is to see the functions that are seeded */
-    struct qv_trace *trace;     /* NULL unless chosen multipliers go into a proof */
-    bool *wanted;
-    uint32_t *targets;
-    bool *recorded; /* per goal: a proof needs nothing more for it */
-};
-
 /* Whether a narrower range could give a table better lines, or give the cuts of the next layer a
  * smaller box. */
-static bool matters(const struct deeppoly *deeppoly, const struct qv_table *table,
+static bool matters(const struct qv_deeppoly *deeppoly, const struct qv_table *table,
                     struct qv_range range)
 {
     size_t piece = qv_table_find(table, range.lower);
@@ -43,7 +20,7 @@ static bool matters(const struct deeppoly *deeppoly, const struct qv_table *tabl
 }
 
 /* Lists the elements of a sum whose ranges matter to a later neuron, or to an overflow. */
-static size_t list_targets(struct deeppoly *deeppoly, qv_id id)
+static size_t list_targets(struct qv_deeppoly *deeppoly, qv_id id)
 {
     const struct qv_graph *graph = deeppoly->graph;
     size_t size = graph->nodes[id].size;
@@ -68,37 +45,13 @@ static size_t list_targets(struct deeppoly *deeppoly, qv_id id)
     return count;
 }
 
-static void seed(struct deeppoly *deeppoly, int lane, qv_id node, size_t index, double weight)
-{
-    qv_backward_seed(deeppoly->backward, lane, node, index, weight);
-    if (deeppoly->choosing)
-        qv_chooser_seed(deeppoly->chooser, lane, node, index, weight);
-}
-
-static bool traced(const struct deeppoly *deeppoly)
-{
-    return deeppoly->choosing && deeppoly->trace;
-}
-
-static double bound_seeded(struct deeppoly *deeppoly, qv_id stop, size_t effort,
-                           double bounds[QV_LANES])
-{
-    size_t steps = effort * (size_t)deeppoly->query->settings.lp_steps;
-    const struct qv_choices *choices =
-        deeppoly->choosing ? qv_chooser_run(deeppoly->chooser, steps) : NULL;
-    double work = qv_backward_run(deeppoly->backward, stop, choices, bounds);
-    if (traced(deeppoly))
-        qv_trace_take(deeppoly->trace, choices, bounds);
-    return work;
-}
-
 /* Writes the step for one lane's bound on an element, if it narrows that: from below in an even
  * lane, else from above. `multiple` is that of the row of the goal which the sweep is within. */
-static void record_end(struct deeppoly *deeppoly, int lane, qv_id id, size_t index, double bound,
+static void record_end(struct qv_deeppoly *deeppoly, int lane, qv_id id, size_t index, double bound,
                        double multiple)
 {
     struct qv_range range = qv_ranges_at(deeppoly->ranges, id, index);
-    if (!traced(deeppoly) || !(bound > (lane % 2 ? -range.upper : range.lower)))
+    if (!qv_deeppoly_traced(deeppoly) || !(bound > (lane % 2 ? -range.upper : range.lower)))
         return;
     struct qv_proof *proof = deeppoly->query->proof;
     struct qv_proof_factor fact = {QV_FACT_ROW(0), (float)multiple};
@@ -110,7 +63,7 @@ static void record_end(struct deeppoly *deeppoly, int lane, qv_id id, size_t ind
                                            .facts = &fact});
 }
 
-static void narrow_element(struct deeppoly *deeppoly, qv_id id, size_t index, double lower,
+static void narrow_element(struct qv_deeppoly *deeppoly, qv_id id, size_t index, double lower,
                            double upper)
 {
     struct qv_range range = {lower, upper};
@@ -119,18 +72,18 @@ static void narrow_element(struct deeppoly *deeppoly, qv_id id, size_t index, do
     qv_ranges_narrow(deeppoly->ranges, id, index, range);
 }
 
-static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *targets,
+static double narrow_batch(struct qv_deeppoly *deeppoly, qv_id id, const uint32_t *targets,
                            size_t count, qv_id stop)
 {
     count = count < QV_LANES / 2 ? count : QV_LANES / 2;
     for (size_t k = 0; k < count; k++) {
-        seed(deeppoly, 2 * (int)k, id, targets[k], 1);
-        seed(deeppoly, 2 * (int)k + 1, id, targets[k], -1);
+        qv_deeppoly_seed(deeppoly, 2 * (int)k, id, targets[k], 1);
+        qv_deeppoly_seed(deeppoly, 2 * (int)k + 1, id, targets[k], -1);
     }
     double bounds[QV_LANES];
     if (!deeppoly->choosing)
         qv_proof_narrow(qv_proof_root(deeppoly->query->proof), id, targets, count, stop);
-    double work = bound_seeded(deeppoly, stop, 1, bounds);
+    double work = qv_deeppoly_bound(deeppoly, stop, 1, bounds);
     for (int lane = 0; lane < 2 * (int)count; lane++)
         record_end(deeppoly, lane, id, targets[lane / 2], bounds[lane], 0);
     for (size_t k = 0; k < count; k++)
@@ -139,7 +92,7 @@ static double narrow_batch(struct deeppoly *deeppoly, qv_id id, const uint32_t *
 }
 
 /* A node's share of the time that is left. */
-static double seconds_for(const struct deeppoly *deeppoly, qv_id id)
+static double seconds_for(const struct qv_deeppoly *deeppoly, qv_id id)
 {
     return (deeppoly->query->deadline - qv_now()) /
            qv_max(1, (double)(deeppoly->graph->count - id) / 4);
@@ -147,7 +100,7 @@ static double seconds_for(const struct deeppoly *deeppoly, qv_id id)
 
 /* The earliest node that this one's share of the time lets substitution reach, judged by a batch
  * from its middle. */
-static qv_id plan_stop(struct deeppoly *deeppoly, qv_id id, size_t count)
+static qv_id plan_stop(struct qv_deeppoly *deeppoly, qv_id id, size_t count)
 {
     const struct qv_graph *graph = deeppoly->graph;
     double batches = ceil(2.0 * (double)count / QV_LANES);
@@ -174,7 +127,7 @@ static bool reads_only_input(const struct qv_graph *graph, const struct qv_node 
 }
 
 /* Bounds what still matters again with chosen multipliers, while half of the node's time lasts. */
-static void narrow_by_choice(struct deeppoly *deeppoly, qv_id id)
+static void narrow_by_choice(struct qv_deeppoly *deeppoly, qv_id id)
 {
     double end = qv_now() + seconds_for(deeppoly, id) / 2;
     size_t count = list_targets(deeppoly, id);
@@ -186,7 +139,7 @@ static void narrow_by_choice(struct deeppoly *deeppoly, qv_id id)
 }
 
 /* Returns whether it tried to narrow anything. */
-static bool narrow_sum(struct deeppoly *deeppoly, qv_id id)
+static bool narrow_sum(struct qv_deeppoly *deeppoly, qv_id id)
 {
     const struct qv_node *node = &deeppoly->graph->nodes[id];
     if (node->kind != QV_AFFINE ||
@@ -201,11 +154,11 @@ static bool narrow_sum(struct deeppoly *deeppoly, qv_id id)
     return count > 0;
 }
 
-static bool prepare(struct deeppoly *deeppoly, struct qv_query *query, struct qv_sweep sweep)
+static bool prepare(struct qv_deeppoly *deeppoly, struct qv_query *query, struct qv_sweep sweep)
 {
     const struct qv_graph *graph = query->graph;
-    *deeppoly = (struct deeppoly){query, graph, &query->ranges, .arena = {.limit = MOST_BYTES},
-                                  .sweep = sweep};
+    *deeppoly = (struct qv_deeppoly){query, graph, &query->ranges, .arena = {.limit = MOST_BYTES},
+                                     .sweep = sweep};
     size_t largest = 0;
     for (size_t n = 0; n < graph->count; n++)
         largest = graph->nodes[n].size > largest ? graph->nodes[n].size : largest;
@@ -225,7 +178,7 @@ static bool prepare(struct deeppoly *deeppoly, struct qv_query *query, struct qv
 }
 
 /* Narrows the nodes in order and draws their lines. False if time or memory ran out first. */
-static bool sweep(struct deeppoly *deeppoly)
+static bool sweep(struct qv_deeppoly *deeppoly)
 {
     bool narrowed = false;
     for (qv_id id = 0; id < deeppoly->graph->count; id++) {
@@ -240,196 +193,10 @@ static bool sweep(struct deeppoly *deeppoly)
     return true;
 }
 
-/* One row of a goal, or of one of its cases, waiting for a lane. */
-struct task {
-    const struct qv_goal *goal;
-    const struct qv_row *row;
-    double *bound; /* raised to the row's */
-};
-
-/* Puts a row in a lane, and returns its constant. An element whose accumulator is fenced is
- * replaced at once by the line of its ramp, drawn for the fenced range alone. */
-static double seed_row(struct deeppoly *deeppoly, int lane, const struct task *task)
-{
-    double constant = task->row->constant;
-    for (size_t k = 0; k < task->row->count; k++) {
-        struct qv_entry entry = task->row->entries[k];
-        const struct qv_node *node = &deeppoly->graph->nodes[entry.node];
-        for (size_t f = 0; node->kind == QV_MAP && f < task->goal->fence_count; f++) {
-            const struct qv_fence *fence = &task->goal->fences[f];
-            const struct qv_table *table = qv_node_table(node, entry.index);
-            if (fence->node != node->map.source || fence->index != entry.index || table->level)
-                continue;
-            double q = entry.weight * qv_rule_slope(&table->rule);
-            constant = qv_below(constant + qv_hull_least(table, fence->range, entry.weight, q));
-            entry = (struct qv_entry){fence->node, entry.index, q};
-            break;
-        }
-        seed(deeppoly, lane, entry.node, entry.index, entry.weight);
-    }
-    return constant;
-}
-
-static void record_task(struct deeppoly *deeppoly, int lane, const struct task *task)
-{
-    struct qv_query *query = deeppoly->query;
-    size_t goal = (size_t)(task->goal - query->goals);
-    if (deeppoly->recorded[goal])
-        return;
-    struct qv_proof_block *within = deeppoly->sweep.within;
-    struct qv_proof_block *block = within ? within : qv_proof_draft(query->proof);
-    struct qv_proof_factor fact = {QV_FACT_ROW(task->row - task->goal->rows), 1};
-    qv_trace_write(deeppoly->trace, lane, block,
-                   (struct qv_proof_bound){.fact_count = 1, .facts = &fact});
-    if (!within)
-        qv_proof_goal(qv_proof_root(query->proof), goal, block);
-    deeppoly->recorded[goal] = true;
-}
-
-static void run_tasks(struct deeppoly *deeppoly, const struct task *tasks, size_t count)
-{
-    for (size_t done = 0; done < count && !qv_query_expired(deeppoly->query); done += QV_LANES) {
-        int used = count - done < QV_LANES ? (int)(count - done) : QV_LANES;
-        double constants[QV_LANES];
-        double bounds[QV_LANES];
-        for (int lane = 0; lane < used; lane++)
-            constants[lane] = seed_row(deeppoly, lane, &tasks[done + (size_t)lane]);
-        bound_seeded(deeppoly, 0, GOAL_EFFORT, bounds);
-        for (int lane = 0; lane < used; lane++) {
-            double *bound = tasks[done + (size_t)lane].bound;
-            *bound = qv_max(qv_below(bounds[lane] + constants[lane]), *bound);
-            if (*bound > 0 && traced(deeppoly))
-                record_task(deeppoly, lane, &tasks[done + (size_t)lane]);
-        }
-    }
-}
-
-/* Raises the bound of each open goal in a list to that of its best row. */
-static bool bound_goals(struct deeppoly *deeppoly, struct qv_goal *goals, size_t count)
-{
-    size_t rows = 0;
-    for (size_t g = 0; g < count; g++)
-        rows += goals[g].row_count;
-    struct task *tasks = QV_NEW(&deeppoly->arena, struct task, rows);
-    rows = 0;
-    for (size_t g = 0; tasks && g < count; g++)
-        for (size_t r = 0; !goals[g].closed && r < goals[g].row_count; r++)
-            tasks[rows++] = (struct task){&goals[g], &goals[g].rows[r], &goals[g].bound};
-    run_tasks(deeppoly, tasks, rows);
-    return tasks != NULL;
-}
-
-static bool close_by_cases(struct deeppoly *deeppoly)
-{
-    struct qv_query *query = deeppoly->query;
-    struct qv_goal *cases =
-        QV_NEW(&deeppoly->arena, struct qv_goal, QV_MOST_CASES * query->goal_count);
-    size_t *end = QV_NEW(&deeppoly->arena, size_t, query->goal_count);
-    size_t count = 0;
-    for (size_t g = 0; cases && end && g < query->goal_count; end[g++] = count) {
-        if (query->goals[g].closed)
-            continue;
-        size_t added = qv_goal_split(query->graph, &query->ranges, &query->goals[g],
-                                     &deeppoly->arena, cases + count);
-        if (added == SIZE_MAX)
-            return false;
-        count += added;
-    }
-    if (!cases || !end || !bound_goals(deeppoly, cases, count))
-        return false;
-    for (size_t g = 0, c = 0; g < query->goal_count; g++) {
-        bool closed = true;
-        for (; c < end[g]; c++)
-            closed &= cases[c].bound > 0;
-        if (closed)
-            qv_query_close(query, &query->goals[g], QV_TRUST_SOUND);
-    }
-    return true;
-}
-
-static void close_goals(struct deeppoly *deeppoly)
-{
-    struct qv_query *query = deeppoly->query;
-    bound_goals(deeppoly, query->goals, query->goal_count);
-    for (size_t g = 0; g < query->goal_count; g++)
-        qv_query_raise(query, &query->goals[g], query->goals[g].bound);
-    qv_query_close_by_ranges(query);
-    /* A proof has steps for the cases with the nodes' own lines only. */
-    if (!qv_query_done(query) && !traced(deeppoly))
-        close_by_cases(deeppoly);
-}
-
-/* The lines that suit one goal best touch the hulls where its worst input puts the sums. */
-static bool move_lines(struct deeppoly *deeppoly, double **values)
-{
-    const struct qv_query *query = deeppoly->query;
-    const struct qv_goal *nearest = NULL;
-    for (const struct qv_goal *goal = query->goals; goal < query->goals + query->goal_count; goal++)
-        if (!goal->closed && goal->row_count && (!nearest || goal->bound < nearest->bound))
-            nearest = goal;
-    if (!nearest || !values)
-        return false;
-    double bound = -INFINITY;
-    run_tasks(deeppoly, &(struct task){nearest, nearest->rows, &bound}, 1);
-    qv_backward_corner(deeppoly->backward, 0, values[0]);
-    qv_evaluate(query->graph, values);
-    for (qv_id id = 0; id < query->graph->count; id++)
-        if (query->graph->nodes[id].kind == QV_MAP)
-            qv_lines_move(deeppoly->lines, query->graph, deeppoly->ranges, id,
-                          values[query->graph->nodes[id].map.source]);
-    return true;
-}
-
-static void record_slopes(struct deeppoly *deeppoly)
-{
-    const struct qv_graph *graph = deeppoly->graph;
-    struct qv_proof *proof = deeppoly->query->proof;
-    struct qv_proof_slopes *slopes =
-        QV_NEW(&deeppoly->arena, struct qv_proof_slopes, graph->elements);
-    size_t count = 0;
-    for (qv_id id = 0; slopes && id < graph->count; id++) {
-        const struct qv_lines *lines = &deeppoly->lines[id];
-        for (size_t i = 0; graph->nodes[id].kind == QV_MAP && i < graph->nodes[id].size; i++)
-            if (!lines->fixed[i])
-                slopes[count++] = (struct qv_proof_slopes){qv_proof_element(proof, id, i),
-                                                           (float)lines->slope[QV_BELOW][i],
-                                                           (float)lines->slope[QV_ABOVE][i]};
-    }
-    qv_proof_slopes(qv_proof_root(proof), slopes, count);
-}
-
-/* Writes the steps for the goals that the lines have just closed. */
-static void record_goals(struct deeppoly *deeppoly, bool moved)
-{
-    struct qv_query *query = deeppoly->query;
-    bool any = false;
-    for (size_t g = 0; query->proof && g < query->goal_count; g++) {
-        if (deeppoly->recorded[g] || !query->goals[g].closed)
-            continue;
-        if (moved && !any)
-            record_slopes(deeppoly);
-        any = deeppoly->recorded[g] = true;
-        qv_proof_goal_by_lines(query, &query->goals[g]);
-    }
-    if (moved && any)
-        qv_proof_slopes(qv_proof_root(query->proof), NULL, 0);
-}
-
-static void close_goals_again(struct deeppoly *deeppoly)
-{
-    const struct qv_graph *graph = deeppoly->graph;
-    if (qv_query_done(deeppoly->query) || qv_query_expired(deeppoly->query))
-        return;
-    deeppoly->choosing =
-        deeppoly->chooser && qv_chooser_extend(deeppoly->chooser, (qv_id)graph->count);
-    if (deeppoly->choosing || move_lines(deeppoly, qv_values_new(graph, &deeppoly->arena)))
-        close_goals(deeppoly);
-}
-
 /* Narrows a sum for those inputs alone that reach a goal. There its row is at most 0, so adding any
  * positive multiple of the row to a function leaves a lower bound true. The multiple makes the
  * row's own gap cost a fixed part of the range. */
-static void narrow_within(struct deeppoly *deeppoly, qv_id id, const struct qv_goal *goal)
+static void narrow_within(struct qv_deeppoly *deeppoly, qv_id id, const struct qv_goal *goal)
 {
     const struct qv_row *row = goal->rows;
     size_t count = 2 * list_targets(deeppoly, id);
@@ -444,12 +211,12 @@ static void narrow_within(struct deeppoly *deeppoly, qv_id id, const struct qv_g
             struct qv_range range = qv_ranges_at(deeppoly->ranges, id, targets[lane / 2]);
             double multiple = multiples[lane] = exp2(
                 qv_clamp(floor(log2((range.lower - range.upper) / (6 * goal->bound))), -60, 60));
-            seed(deeppoly, lane, id, targets[lane / 2], lane % 2 ? -1 : 1);
+            qv_deeppoly_seed(deeppoly, lane, id, targets[lane / 2], lane % 2 ? -1 : 1);
             for (size_t k = 0; k < row->count; k++)
-                seed(deeppoly, lane, row->entries[k].node, row->entries[k].index,
-                     multiple * row->entries[k].weight);
+                qv_deeppoly_seed(deeppoly, lane, row->entries[k].node, row->entries[k].index,
+                                 multiple * row->entries[k].weight);
         }
-        bound_seeded(deeppoly, 0, 1, bounds);
+        qv_deeppoly_bound(deeppoly, 0, 1, bounds);
         for (int lane = 0; lane < used; lane++) {
             bounds[lane] = qv_below(bounds[lane] + multiples[lane] * row->constant);
             record_end(deeppoly, lane, id, targets[lane / 2], bounds[lane], multiples[lane]);
@@ -461,7 +228,7 @@ static void narrow_within(struct deeppoly *deeppoly, qv_id id, const struct qv_g
 
 void qv_deeppoly_assume(struct qv_query *query, qv_id id, struct qv_proof_block *block)
 {
-    struct deeppoly deeppoly;
+    struct qv_deeppoly deeppoly;
     struct qv_sweep what = {QV_BOUNDS_OPTC2V, .within = block};
     if (prepare(&deeppoly, query, what) && sweep(&deeppoly))
         narrow_within(&deeppoly, id, query->goals);
@@ -469,21 +236,17 @@ void qv_deeppoly_assume(struct qv_query *query, qv_id id, struct qv_proof_block 
     qv_ranges_propagate(&query->ranges, query->graph, id + 1);
     qv_proof_propagate(block);
     if (prepare(&deeppoly, query, what) && sweep(&deeppoly))
-        close_goals_again(&deeppoly);
+        qv_deeppoly_close_again(&deeppoly);
     qv_arena_release(&deeppoly.arena);
 }
 
 void qv_deeppoly_sweep(struct qv_query *query, struct qv_sweep what)
 {
-    struct deeppoly deeppoly;
+    struct qv_deeppoly deeppoly;
     if (qv_query_declines_loops(query))
         return;
-    if (prepare(&deeppoly, query, what) && sweep(&deeppoly) && what.close) {
-        close_goals(&deeppoly);
-        record_goals(&deeppoly, false);
-        close_goals_again(&deeppoly);
-        record_goals(&deeppoly, true);
-    }
+    if (prepare(&deeppoly, query, what) && sweep(&deeppoly) && what.close)
+        qv_deeppoly_close(&deeppoly);
     query->narrowed |= (unsigned)what.narrow << what.method;
     if (qv_arena_failed(&deeppoly.arena))
         qv_query_give_up(query, "the bounds need more than %zu MiB", MOST_BYTES >> 20);

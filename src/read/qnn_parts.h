@@ -1,7 +1,9 @@
-/* The parts of a node in a .qnn. What they point to lives in the scanner's arena. */
+/* The nodes, and the parts of a node, in a .qnn. What they point to lives in the scanner's arena.
+ */
 #ifndef QV_READ_QNN_PARTS_H
 #define QV_READ_QNN_PARTS_H
 
+#include "read/model.h"
 #include "read/qnn_words.h"
 
 struct qv_qnn_reader {
@@ -10,6 +12,11 @@ struct qv_qnn_reader {
     struct qv_qnn_labels labels;
     int64_t version;
 };
+
+/* Whole statements. The first word of an input or an output has been taken. */
+void qv_qnn_input(struct qv_qnn_reader *reader, const struct qv_read_options *options);
+void qv_qnn_node(struct qv_qnn_reader *reader);
+void qv_qnn_output(struct qv_qnn_reader *reader);
 
 /* Reads the label of an earlier node. Gives the input after a failure. */
 qv_id qv_qnn_source(struct qv_qnn_reader *reader);

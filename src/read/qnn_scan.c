@@ -323,3 +323,13 @@ double *qv_scan_keep(struct qv_scanner *scanner)
     return qv_scan_allocated(
         scanner, qv_arena_copy(scanner->arena, scanner->numbers, count, sizeof(double)));
 }
+
+void *qv_scan_append(struct qv_scanner *scanner, void *items, size_t *count, const void *item,
+                     size_t size)
+{
+    char *grown = qv_scan_allocated(scanner, qv_arena_grow(scanner->arena, items, *count, size));
+    if (!grown)
+        return items;
+    memcpy(grown + size * (*count)++, item, size);
+    return grown;
+}

@@ -75,4 +75,8 @@ size_t qv_scan_pairs(struct qv_scanner *scanner);
 /* Moves scanner->numbers to the arena. NULL after a failure. */
 double *qv_scan_keep(struct qv_scanner *scanner);
 
+/* Appends a copy of an item to an array in the arena, and returns the array. */
+void *qv_scan_append(struct qv_scanner *scanner, void *items, size_t *count, const void *item,
+                     size_t size);
+
 #endif
