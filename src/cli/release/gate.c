@@ -120,10 +120,10 @@ static bool check_apart(const struct gate *gate, const struct qv_invocation *cal
     return true;
 }
 
-static bool read_baseline(const struct qv_gate_check *check, struct qv_ledger *baseline,
+static bool read_baseline(const struct qv_gate_check *check, struct qv_archive *baseline,
                           struct qv_error *error)
 {
-    if (check->baseline && !qv_ledger_read(baseline, check->baseline, error))
+    if (check->baseline && !qv_archive_read(baseline, check->baseline, error))
         return false;
     for (size_t k = 0; k < baseline->count; k++)
         if (baseline->runs[k].count && !qv_run_check_finished(&baseline->runs[k], error))
@@ -139,9 +139,9 @@ static json_t *run_record(const struct qv_gate_check *check, const struct qv_pla
 
 /* Results made elsewhere count only if they are those of this very check. */
 static bool take_results(const struct qv_gate_check *check, const struct qv_plan *plan,
-                         struct qv_ledger *results, struct qv_error *error)
+                         struct qv_archive *results, struct qv_error *error)
 {
-    if (!qv_ledger_read(results, check->results, error))
+    if (!qv_archive_read(results, check->results, error))
         return false;
     const json_t *header = results->runs->header;
     if (results->count > 1 || !json_object_get(header, "digests"))
@@ -164,7 +164,7 @@ static bool rehearse(struct gate *gate, size_t position)
     const struct qv_gate_check *check = &gate->spec.checks[position];
     struct qv_error *error = gate->error;
     struct qv_invocation call = {0};
-    struct qv_ledger baseline = {0};
+    struct qv_archive baseline = {0};
     struct qv_plan *plan = NULL;
     const char *operands[2];
     bool ready = set_options(gate, check) && invoke(check, &call, operands, error) &&
@@ -180,7 +180,7 @@ static bool rehearse(struct gate *gate, size_t position)
     if (ready && !check->results && check->options->resume.text)
         ready = qv_resume_check(check->options->json.text, run_record(check, plan), error);
     qv_plan_free(plan);
-    qv_ledger_release(&baseline);
+    qv_archive_release(&baseline);
     qv_file_release(&call.source.bytes);
     return ready || qv_spec_blame(&gate->spec, check, error);
 }
@@ -216,7 +216,7 @@ static bool run_check(struct gate *gate, size_t position)
     struct qv_verdicts *verdicts = &gate->verdicts[position];
     struct qv_error *error = gate->error;
     struct qv_invocation call = {0};
-    struct qv_ledger baseline = {0};
+    struct qv_archive baseline = {0};
     const char *operands[2];
     enum qv_exit status = QV_EXIT_SUCCESS;
     double started = qv_now();
@@ -227,11 +227,11 @@ static bool run_check(struct gate *gate, size_t position)
     if (qv_interrupted())
         return qv_fail(error, "interrupted");
     if (error->fault == QV_FAULT_NONE &&
-        (check->results || qv_ledger_read(&verdicts->results, check->options->json.text, error)) &&
+        (check->results || qv_archive_read(&verdicts->results, check->options->json.text, error)) &&
         read_baseline(check, &baseline, error))
         verdicts->requirements =
             qv_judge_check(check, verdicts->results.runs, status, &baseline, error);
-    qv_ledger_release(&baseline);
+    qv_archive_release(&baseline);
     return verdicts->requirements || qv_spec_blame(&gate->spec, check, error);
 }
 
@@ -368,7 +368,7 @@ enum qv_exit qv_command_gate(const struct qv_invocation *call, struct qv_error *
     struct gate gate = {.call = call, .error = error};
     bool passed = begin(&gate) && run_checks(&gate);
     for (size_t k = 0; gate.verdicts && k < gate.spec.count; k++) {
-        qv_ledger_release(&gate.verdicts[k].results);
+        qv_archive_release(&gate.verdicts[k].results);
         json_decref(gate.verdicts[k].requirements);
     }
     qv_spec_release(&gate.spec);

@@ -184,7 +184,7 @@ static bool is_comparable(const struct trial *trial, const struct qv_past_run *p
            qv_identity_check(past->header, trial->run->header, leeway, &(struct qv_error){0});
 }
 
-static struct past *list_past(const struct trial *trial, const struct qv_ledger *baseline,
+static struct past *list_past(const struct trial *trial, const struct qv_archive *baseline,
                               size_t *count, bool *by_contents)
 {
     size_t most = 1;
@@ -220,7 +220,7 @@ static bool has_regressed(const struct qv_past_run *run, const struct qv_answer 
                                        fmin(before->proved, now->eps));
 }
 
-static bool judge_regressions(struct trial *trial, const struct qv_ledger *baseline)
+static bool judge_regressions(struct trial *trial, const struct qv_archive *baseline)
 {
     const struct qv_past_run *run = trial->run;
     const struct qv_limit *limit = &trial->check->limits[QV_MAX_REGRESSIONS];
@@ -270,7 +270,7 @@ static json_t *overflows_of(const struct qv_past_run *run)
 }
 
 json_t *qv_judge_check(const struct qv_gate_check *check, const struct qv_past_run *run,
-                       enum qv_exit status, const struct qv_ledger *baseline,
+                       enum qv_exit status, const struct qv_archive *baseline,
                        struct qv_error *error)
 {
     static const char *const endings[] = {[QV_EXIT_SUCCESS] = "no accumulator can overflow",

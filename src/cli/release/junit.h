@@ -2,12 +2,12 @@
 #ifndef QV_CLI_RELEASE_JUNIT_H
 #define QV_CLI_RELEASE_JUNIT_H
 
-#include "cli/release/ledger.h"
+#include "cli/release/archive.h"
 #include "cli/release/spec.h"
 
 /* What has come of one check. */
 struct qv_verdicts {
-    struct qv_ledger results;
+    struct qv_archive results;
     json_t *requirements; /* NULL until it is judged */
     double seconds;
 };

@@ -1,6 +1,6 @@
 /* qverify merge. The parts are the shards of one run, or runs that differ only in --select. */
 #include "cli/output.h"
-#include "cli/release/ledger.h"
+#include "cli/release/archive.h"
 #include "verify/identity.h"
 #include "verify/record.h"
 
@@ -18,7 +18,7 @@ struct merger {
     const struct qv_invocation *call;
     struct qv_error *error;
     struct qv_arena arena;
-    struct qv_ledger parts;
+    struct qv_archive parts;
     bool sharded;
     struct placed_entry *entries;
     struct qv_tally tally;
@@ -50,7 +50,7 @@ static int by_shard(const void *left, const void *right)
 }
 
 /* For parts in the order of their shards, none of them twice. */
-static bool name_missing(const struct qv_ledger *parts, size_t count, struct qv_error *error)
+static bool name_missing(const struct qv_archive *parts, size_t count, struct qv_error *error)
 {
     char list[MOST_NAMED * 24] = "";
     size_t missing = count - parts->count;
@@ -66,7 +66,7 @@ static bool name_missing(const struct qv_ledger *parts, size_t count, struct qv_
                    missing > MOST_NAMED ? " and more" : "");
 }
 
-static bool check_shards(struct qv_ledger *parts, struct qv_error *error)
+static bool check_shards(struct qv_archive *parts, struct qv_error *error)
 {
     size_t count = shard_field(parts->runs, "count");
     qsort(parts->runs, parts->count, sizeof *parts->runs, by_shard);
@@ -83,7 +83,7 @@ static bool check_shards(struct qv_ledger *parts, struct qv_error *error)
 
 static bool check_parts(struct merger *merger)
 {
-    struct qv_ledger *parts = &merger->parts;
+    struct qv_archive *parts = &merger->parts;
     merger->sharded = json_object_get(parts->runs->header, "shard") != NULL;
     for (size_t k = 1; k < parts->count; k++)
         if (!check_alike(merger, &parts->runs[k]))
@@ -99,7 +99,7 @@ static bool check_parts(struct merger *merger)
 
 static bool gather(struct merger *merger)
 {
-    const struct qv_ledger *parts = &merger->parts;
+    const struct qv_archive *parts = &merger->parts;
     struct qv_tally *tally = &merger->tally;
     size_t count = 0;
     for (size_t k = 0; k < parts->count; k++)
@@ -124,7 +124,7 @@ static bool gather(struct merger *merger)
     return true;
 }
 
-static json_t *joined_selection(const struct qv_ledger *parts)
+static json_t *joined_selection(const struct qv_archive *parts)
 {
     json_t *joined = json_string("");
     for (size_t k = 0; joined && k < parts->count; k++) {
@@ -192,10 +192,10 @@ enum qv_exit qv_command_merge(const struct qv_invocation *call, struct qv_error 
     struct merger merger = {.call = call, .error = error};
     if (call->options->json.text && call->options->output.text)
         qv_error_set(error, QV_FAULT_INPUT, "merge writes one file: give --json or --output");
-    else if (qv_ledger_read_all(&merger.parts, call->operands, call->operand_count, error) &&
+    else if (qv_archive_read_all(&merger.parts, call->operands, call->operand_count, error) &&
              check_parts(&merger) && gather(&merger))
         deliver(&merger);
-    qv_ledger_release(&merger.parts);
+    qv_archive_release(&merger.parts);
     qv_arena_release(&merger.arena);
     return qv_exit_of(&merger.tally);
 }

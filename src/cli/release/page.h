@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/markup.h"
-#include "cli/release/ledger.h"
+#include "cli/release/archive.h"
 
 struct qv_page {
     FILE *stream;

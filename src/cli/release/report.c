@@ -76,12 +76,13 @@ static void write_requirement(FILE *stream, const json_t *record)
 }
 
 /* A gate's results end with its record, so a file that was cut short shows no pass. */
-static void write_gate(FILE *stream, const struct qv_ledger *ledger)
+static void write_gate(FILE *stream, const struct qv_archive *archive)
 {
     size_t count = 0;
     size_t failures = 0;
     size_t promised = 0;
-    for (const struct qv_past_run *run = ledger->runs; run < ledger->runs + ledger->count; run++) {
+    for (const struct qv_past_run *run = archive->runs; run < archive->runs + archive->count;
+         run++) {
         failures += qv_judge_failures(run->others);
         for (size_t k = 0; k < json_array_size(run->others); k++) {
             const json_t *record = json_array_get(run->others, k);
@@ -101,9 +102,9 @@ static void write_gate(FILE *stream, const struct qv_ledger *ledger)
         : whole  ? "The gate passed."
                  : "The gate's results are incomplete.",
         count - failures, count);
-    for (size_t r = 0; r < ledger->count; r++) {
-        const json_t *records = ledger->runs[r].others;
-        const char *check = qv_field_text(ledger->runs[r].header, "check");
+    for (size_t r = 0; r < archive->count; r++) {
+        const json_t *records = archive->runs[r].others;
+        const char *check = qv_field_text(archive->runs[r].header, "check");
         if (*check)
             qv_markup(stream, "<h3><a href='#run%zu'>%s</a></h3>\n", r, check);
         for (size_t k = 0; k < json_array_size(records); k++)
@@ -113,10 +114,10 @@ static void write_gate(FILE *stream, const struct qv_ledger *ledger)
     fputs("</section>\n", stream);
 }
 
-static void write_page(struct qv_page *page, const struct qv_ledger *ledger)
+static void write_page(struct qv_page *page, const struct qv_archive *archive)
 {
     FILE *stream = page->stream;
-    const char *model = basename(qv_field_text(ledger->runs->header, "model"));
+    const char *model = basename(qv_field_text(archive->runs->header, "model"));
     qv_markup(stream,
               "<!doctype html>\n<html lang='en'>\n<head>\n<meta charset='utf-8'>\n"
               "<meta http-equiv='Content-Security-Policy' "
@@ -129,10 +130,10 @@ static void write_page(struct qv_page *page, const struct qv_ledger *ledger)
         stream,
         "</head>\n<body>\n<header><p class='soft'>Verification report</p><h1>%s</h1></header>\n",
         model);
-    write_gate(stream, ledger);
-    for (size_t k = 0; k < ledger->count; k++) {
-        page->picture_bytes = PICTURE_BYTES / ledger->count + 1;
-        write_run(page, &ledger->runs[k], k);
+    write_gate(stream, archive);
+    for (size_t k = 0; k < archive->count; k++) {
+        page->picture_bytes = PICTURE_BYTES / archive->count + 1;
+        write_run(page, &archive->runs[k], k);
     }
     qv_markup(
         stream,
@@ -147,18 +148,18 @@ static void write_page(struct qv_page *page, const struct qv_ledger *ledger)
 enum qv_exit qv_command_report(const struct qv_invocation *call, struct qv_error *error)
 {
     const char *name = call->options->output.text;
-    struct qv_ledger ledger = {0};
+    struct qv_archive archive = {0};
     struct qv_output output = {0};
     if ((name || qv_fail(error, "report needs --output, such as report.html, or - to print it")) &&
-        qv_ledger_read_all(&ledger, call->operands, call->operand_count, error) &&
-        qv_scene_check_output(&ledger, call, name, error) &&
+        qv_archive_read_all(&archive, call->operands, call->operand_count, error) &&
+        qv_scene_check_output(&archive, call, name, error) &&
         qv_output_open(&output, call, name, error)) {
         struct qv_page page = {.stream = output.stream, .call = call};
-        write_page(&page, &ledger);
+        write_page(&page, &archive);
         if (page.failed)
             qv_error_set(error, QV_FAULT_INTERNAL, "out of memory");
     }
     qv_output_close(&output, error);
-    qv_ledger_release(&ledger);
+    qv_archive_release(&archive);
     return QV_EXIT_SUCCESS;
 }

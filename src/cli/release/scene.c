@@ -222,10 +222,11 @@ void qv_scene_release(struct qv_scene *scene)
     qv_arena_release(&scene->arena);
 }
 
-bool qv_scene_check_output(const struct qv_ledger *ledger, const struct qv_invocation *call,
+bool qv_scene_check_output(const struct qv_archive *archive, const struct qv_invocation *call,
                            const char *name, struct qv_error *error)
 {
-    for (const struct qv_past_run *run = ledger->runs; run < ledger->runs + ledger->count; run++) {
+    for (const struct qv_past_run *run = archive->runs; run < archive->runs + archive->count;
+         run++) {
         const struct qv_scene scene = {.run = run, .call = call};
         const json_t *options = json_object_get(run->header, "options");
         if (qv_output_within(name, locate(&scene, qv_field_text(run->header, "model")).path))

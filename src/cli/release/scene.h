@@ -3,7 +3,7 @@
 #define QV_CLI_RELEASE_SCENE_H
 
 #include "cli/command.h"
-#include "cli/release/ledger.h"
+#include "cli/release/archive.h"
 
 /* Set the first two fields and zero the rest. */
 struct qv_scene {
@@ -32,7 +32,7 @@ bool qv_scene_load(struct qv_scene *scene, const struct qv_answer *entry, struct
 void qv_scene_release(struct qv_scene *scene);
 
 /* Fails if a file to be written is one that the runs read. */
-bool qv_scene_check_output(const struct qv_ledger *ledger, const struct qv_invocation *call,
+bool qv_scene_check_output(const struct qv_archive *archive, const struct qv_invocation *call,
                            const char *name, struct qv_error *error);
 
 #endif

@@ -145,11 +145,11 @@ static bool same_network(const json_t *a, const json_t *b)
                        qv_field_text(json_object_get(b, "options"), "bits"));
 }
 
-static bool count_cases(const struct qv_ledger *ledger, size_t *count, struct qv_error *error)
+static bool count_cases(const struct qv_archive *archive, size_t *count, struct qv_error *error)
 {
     const struct qv_past_run *first = NULL;
     size_t falsified = 0;
-    for (const struct qv_past_run *run = ledger->runs; run < ledger->runs + ledger->count; run++)
+    for (const struct qv_past_run *run = archive->runs; run < archive->runs + archive->count; run++)
         for (size_t k = 0; k < run->count; k++) {
             falsified += run->entries[k].outcome == QV_OUTCOME_FALSIFIED;
             if (!run->entries[k].counterexample)
@@ -162,7 +162,7 @@ static bool count_cases(const struct qv_ledger *ledger, size_t *count, struct qv
                                "the results of one",
                                run->path);
         }
-    return *count || qv_fail(error, "%s: %s", ledger->runs->path,
+    return *count || qv_fail(error, "%s: %s", archive->runs->path,
                              falsified ? "its counterexamples were not kept; run again with "
                                          "--counterexamples DIR"
                                        : "there are no counterexamples");
@@ -171,16 +171,16 @@ static bool count_cases(const struct qv_ledger *ledger, size_t *count, struct qv
 enum qv_exit qv_command_vectors(const struct qv_invocation *call, struct qv_error *error)
 {
     const char *name = call->options->output.text ? call->options->output.text : "-";
-    struct qv_ledger ledger = {0};
+    struct qv_archive archive = {0};
     struct qv_output output = {0};
     struct header header = {0};
-    if (qv_ledger_read_all(&ledger, call->operands, call->operand_count, error) &&
-        count_cases(&ledger, &header.count, error) &&
-        qv_scene_check_output(&ledger, call, name, error) &&
+    if (qv_archive_read_all(&archive, call->operands, call->operand_count, error) &&
+        count_cases(&archive, &header.count, error) &&
+        qv_scene_check_output(&archive, call, name, error) &&
         qv_output_open(&output, call, name, error)) {
         header.stream = output.stream;
         choose_prefix(&header, name);
-        for (size_t k = 0; k < ledger.count && write_run(&header, call, &ledger.runs[k], error);)
+        for (size_t k = 0; k < archive.count && write_run(&header, call, &archive.runs[k], error);)
             k++;
         if (error->fault == QV_FAULT_NONE)
             fputs("};\n\n#endif\n", output.stream);
@@ -188,6 +188,6 @@ enum qv_exit qv_command_vectors(const struct qv_invocation *call, struct qv_erro
     FILE *people = qv_output_people(&output);
     if (qv_output_close(&output, error))
         fprintf(people, "%zu test vectors in %s_cases\n", header.count, header.lower);
-    qv_ledger_release(&ledger);
+    qv_archive_release(&archive);
     return QV_EXIT_SUCCESS;
 }

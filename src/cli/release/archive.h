@@ -1,6 +1,6 @@
 /* Results files in memory, with a few words for each query. */
-#ifndef QV_CLI_RELEASE_LEDGER_H
-#define QV_CLI_RELEASE_LEDGER_H
+#ifndef QV_CLI_RELEASE_ARCHIVE_H
+#define QV_CLI_RELEASE_ARCHIVE_H
 
 #include "cli/print.h"
 #include "cli/release/journal.h"
@@ -15,16 +15,16 @@ struct qv_past_run {
 };
 
 /* A zeroed struct is empty. */
-struct qv_ledger {
+struct qv_archive {
     size_t count;
     struct qv_past_run *runs;
 };
 
-/* Adds the runs of a file, of which there is at least one. The path must outlive the ledger. */
-bool qv_ledger_read(struct qv_ledger *ledger, const char *path, struct qv_error *error);
-bool qv_ledger_read_all(struct qv_ledger *ledger, const char *const *paths, size_t count,
-                        struct qv_error *error);
-void qv_ledger_release(struct qv_ledger *ledger);
+/* Adds the runs of a file, of which there is at least one. The path must outlive the archive. */
+bool qv_archive_read(struct qv_archive *archive, const char *path, struct qv_error *error);
+bool qv_archive_read_all(struct qv_archive *archive, const char *const *paths, size_t count,
+                         struct qv_error *error);
+void qv_archive_release(struct qv_archive *archive);
 
 /* By row and then radius, for qsort. */
 int qv_answer_compare(const void *left, const void *right);

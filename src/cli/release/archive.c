@@ -1,4 +1,4 @@
-#include "cli/release/ledger.h"
+#include "cli/release/archive.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,16 +10,16 @@ static void *grow(void *items, size_t count, size_t size)
     return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
 }
 
-static bool add_run(struct qv_ledger *ledger, const struct qv_journal *journal,
+static bool add_run(struct qv_archive *archive, const struct qv_journal *journal,
                     struct qv_error *error)
 {
-    struct qv_past_run *runs = grow(ledger->runs, ledger->count, sizeof *runs);
+    struct qv_past_run *runs = grow(archive->runs, archive->count, sizeof *runs);
     if (!runs)
         return qv_fail_memory(error);
-    ledger->runs = runs;
-    runs[ledger->count] = (struct qv_past_run){
+    archive->runs = runs;
+    runs[archive->count] = (struct qv_past_run){
         .path = journal->path, .header = json_incref(journal->record), .others = json_array()};
-    return runs[ledger->count++].others || qv_fail_memory(error);
+    return runs[archive->count++].others || qv_fail_memory(error);
 }
 
 static bool add_record(struct qv_past_run *run, const struct qv_journal *journal,
@@ -64,44 +64,44 @@ static bool put_in_order(struct qv_past_run *run, struct qv_error *error)
     return true;
 }
 
-bool qv_ledger_read(struct qv_ledger *ledger, const char *path, struct qv_error *error)
+bool qv_archive_read(struct qv_archive *archive, const char *path, struct qv_error *error)
 {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return qv_fail(error, "%s: results are read from a plain file, and this is none", path);
-    size_t first = ledger->count;
+    size_t first = archive->count;
     struct qv_journal journal;
     bool read = qv_journal_open(&journal, path, error);
     while (read && qv_journal_next(&journal, error))
         read = journal.record == journal.run
-                   ? add_run(ledger, &journal, error)
-                   : add_record(&ledger->runs[ledger->count - 1], &journal, error);
+                   ? add_run(archive, &journal, error)
+                   : add_record(&archive->runs[archive->count - 1], &journal, error);
     qv_journal_close(&journal);
-    for (size_t k = first; error->fault == QV_FAULT_NONE && k < ledger->count; k++)
-        put_in_order(&ledger->runs[k], error);
+    for (size_t k = first; error->fault == QV_FAULT_NONE && k < archive->count; k++)
+        put_in_order(&archive->runs[k], error);
     return error->fault == QV_FAULT_NONE &&
-           (ledger->count > first || qv_fail(error, "%s: the file is empty", path));
+           (archive->count > first || qv_fail(error, "%s: the file is empty", path));
 }
 
-bool qv_ledger_read_all(struct qv_ledger *ledger, const char *const *paths, size_t count,
-                        struct qv_error *error)
+bool qv_archive_read_all(struct qv_archive *archive, const char *const *paths, size_t count,
+                         struct qv_error *error)
 {
     for (size_t k = 0; k < count; k++)
-        if (!qv_ledger_read(ledger, paths[k], error))
+        if (!qv_archive_read(archive, paths[k], error))
             return false;
     return true;
 }
 
-void qv_ledger_release(struct qv_ledger *ledger)
+void qv_archive_release(struct qv_archive *archive)
 {
-    for (size_t k = 0; k < ledger->count; k++) {
-        json_decref(ledger->runs[k].header);
-        json_decref(ledger->runs[k].summary);
-        json_decref(ledger->runs[k].others);
-        free(ledger->runs[k].entries);
+    for (size_t k = 0; k < archive->count; k++) {
+        json_decref(archive->runs[k].header);
+        json_decref(archive->runs[k].summary);
+        json_decref(archive->runs[k].others);
+        free(archive->runs[k].entries);
     }
-    free(ledger->runs);
-    *ledger = (struct qv_ledger){0};
+    free(archive->runs);
+    *archive = (struct qv_archive){0};
 }
 
 bool qv_run_finished(const struct qv_past_run *run)
