@@ -17,6 +17,11 @@ static void print_aim(FILE *stream, const struct qv_plan *plan)
         qv_print_text(stream, constraints->texts[k]);
         fputc('\n', stream);
     }
+    if (plan->row_count && !plan->units.radius_count && !plan->options->fix.count) {
+        qv_print_label(stream, "note");
+        fputs("without --eps the region is the whole range, not the samples' surroundings\n",
+              stream);
+    }
     if (plan->property.logits || qv_plan_graph(plan)->head.softmax == QV_SOFTMAX_NONE)
         return;
     qv_print_label(stream, "note");

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { GZIP_FIRST_BYTE = 0x1f };
+
 const char *qv_field_text(const json_t *record, const char *key)
 {
     const char *text = json_string_value(json_object_get(record, key));
@@ -41,6 +43,8 @@ bool qv_journal_open(struct qv_journal *journal, const char *path, struct qv_err
     int first = journal->stream ? getc(journal->stream) : EOF;
     if (!journal->stream || ferror(journal->stream))
         return qv_fail(error, "%s: %s", path, strerror(errno));
+    if (first == GZIP_FIRST_BYTE)
+        return qv_fail(error, "%s: results are not read gzipped; unpack the file first", path);
     return first == EOF || ungetc(first, journal->stream) == '{' || refuse_stranger(journal, error);
 }
 

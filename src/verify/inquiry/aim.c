@@ -237,8 +237,9 @@ bool qv_aim_read(struct qv_plan *plan, struct qv_error *error)
     struct qv_property feasible = {0};
     if (qv_arena_failed(arena))
         return qv_fail_memory(error);
-    if (plan->subject.count > 1)
-        return qv_fail(error, "the runtimes differ on this model, so --runtime must name one");
+    if (plan->subject.count > 1 && plan->options->best.whole > 1)
+        return qv_fail(error,
+                       "--best: the runtimes differ on this model, so --runtime must name one");
     if (!qv_inquiry_check_options(plan, "optimize", error) || !read_objective(plan, &aim, error) ||
         !read_limits(plan, &aim, error) || !read_kinds(plan, &aim, error))
         return false;

@@ -1,19 +1,24 @@
 /* One query of optimize: from the model's own inputs to a problem, and back. */
 #include "verify/inquiry/aim.h"
 
+#include "base/clock.h"
 #include "ir/evaluate.h"
 #include "optimize/optimize.h"
+#include "verify/decide.h"
 #include "verify/inquiry/inquiry.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 struct venture {
     struct qv_inquiry inquiry; /* first, as the engines' callback takes it */
     const struct qv_aim *aim;
+    const struct qv_profile *profile;
     struct qv_problem problem;
     struct qv_property margin;
     struct qv_region box; /* of the problem's inputs */
     double *start;
+    double bound; /* in the objective's own units */
 
     /* The problem's inputs are the model's own, or the steps of its quantiser, or whole numbers z
      * that stand for offset + factor * z. */
@@ -147,7 +152,7 @@ static void step_behind(struct venture *venture, const struct qv_front *front)
 static bool choose_graph(struct venture *venture)
 {
     const struct qv_aim *aim = venture->aim;
-    const struct qv_profile *profile = &venture->inquiry.plan->subject.profiles[0];
+    const struct qv_profile *profile = venture->profile;
     const struct qv_graph *graph = profile->hoisted ? profile->hoisted : profile->graph;
     struct qv_space *space = &venture->problem.space;
     bool *whole = qv_arena_copy(&venture->inquiry.arena, aim->whole, space->size, sizeof *whole);
@@ -247,15 +252,23 @@ static double in_own_units(const struct qv_aim *aim, double value)
            objective->constant;
 }
 
+static void set_bound(const struct qv_aim *aim, struct qv_result *result, double bound)
+{
+    result->bound = bound;
+    if (aim->margin && !aim->maximize)
+        result->margin = (struct qv_range){bound, isnan(result->value) ? INFINITY : result->value};
+}
+
 static void publish(void *context, const struct qv_optimum *optimum)
 {
-    const struct venture *venture = context;
+    struct venture *venture = context;
     struct qv_result *result = &venture->inquiry.desk->result;
     double best = optimum->count ? optimum->values[0] : INFINITY;
     result->value = optimum->count ? in_own_units(venture->aim, best) : NAN;
-    result->bound = in_own_units(venture->aim, qv_min(optimum->bound, best));
-    if (venture->aim->margin && !venture->aim->maximize)
-        result->margin = (struct qv_range){result->bound, best};
+    venture->bound = in_own_units(venture->aim, qv_min(optimum->bound, best));
+    /* One runtime's bound says nothing of the others. */
+    if (venture->inquiry.plan->subject.count == 1)
+        set_bound(venture->aim, result, venture->bound);
 }
 
 static void deliver(const struct venture *venture, const struct qv_optimum *optimum)
@@ -352,12 +365,77 @@ static void pose_and_solve(struct venture *venture, double deadline)
         solve(venture, deadline);
 }
 
-void qv_optimum_search(const struct qv_plan *plan, size_t number, double deadline,
-                       struct qv_desk *desk)
+/* Gives the bound, which is the worst that there is if none was found. */
+static double search_under(const struct qv_plan *plan, const struct qv_profile *profile,
+                           size_t number, double deadline, struct qv_desk *desk)
 {
-    struct venture venture = {.aim = plan->aim};
+    struct venture venture = {
+        .aim = plan->aim, .profile = profile, .bound = plan->aim->maximize ? INFINITY : -INFINITY};
     if (qv_inquiry_load(&venture.inquiry, plan, number, desk))
         pose_and_solve(&venture, deadline);
     qv_graph_free(venture.decoding);
     qv_arena_release(&venture.inquiry.arena);
+    return venture.bound;
+}
+
+/* The best over all runtimes. One that stays open does no harm if its bound is no better. */
+static void search_under_each(const struct qv_plan *plan, size_t number, double deadline,
+                              struct qv_desk *desk, double *payload)
+{
+    size_t bytes = qv_aim_payload(plan) * sizeof *payload;
+    double sign = plan->aim->maximize ? -1 : 1;
+    double bound = INFINITY; /* these two times the sign */
+    double open_bound = INFINITY;
+    struct qv_result *result = &desk->result;
+    struct qv_result best = {0};
+    struct qv_result open = {0};
+    struct qv_counters counters = {0};
+    enum qv_trust trust = QV_TRUST_SOUND;
+    for (size_t k = 0; k < plan->subject.count; k++) {
+        const struct qv_profile *profile = &plan->subject.profiles[k];
+        double now = qv_now();
+        double share = (deadline - now) / (double)(plan->subject.count - k);
+        double own = sign * search_under(plan, profile, number, now + share, desk);
+        qv_counters_add(&counters, &result->counters);
+        trust = result->trust < trust ? result->trust : trust;
+        if (result->outcome != QV_OUTCOME_FALSIFIED)
+            bound = qv_min(own, bound);
+        if (result->outcome == QV_OUTCOME_UNKNOWN && own < open_bound) {
+            open_bound = own;
+            open = *result;
+        }
+        if (k == 0 || (result->points && !(sign * best.value <= sign * result->value))) {
+            best = *result;
+            best.runtime = best.points ? qv_runtime_name(profile->graph->runtime) : best.runtime;
+            memcpy(payload, desk->counterexample, bytes);
+        }
+    }
+    best.outcome = open_bound < (best.points ? sign * best.value : INFINITY) ? QV_OUTCOME_UNKNOWN
+                   : best.points                                             ? QV_OUTCOME_VERIFIED
+                                                                             : QV_OUTCOME_FALSIFIED;
+    best.timed_out = best.outcome == QV_OUTCOME_UNKNOWN && open.timed_out;
+    memcpy(best.reason, open.reason, sizeof best.reason);
+    best.counters = counters;
+    best.trust = trust;
+    set_bound(plan->aim, &best, sign * bound);
+    memcpy(desk->counterexample, payload, bytes);
+    *result = best;
+}
+
+void qv_optimum_search(const struct qv_plan *plan, size_t number, double deadline,
+                       struct qv_desk *desk)
+{
+    if (plan->subject.count == 1) {
+        search_under(plan, plan->subject.profiles, number, deadline, desk);
+        return;
+    }
+    double *payload = malloc(qv_aim_payload(plan) * sizeof *payload);
+    if (payload) {
+        search_under_each(plan, number, deadline, desk, payload);
+    } else {
+        struct qv_inquiry inquiry;
+        qv_inquiry_load(&inquiry, plan, number, desk);
+        qv_arena_release(&inquiry.arena);
+    }
+    free(payload);
 }
