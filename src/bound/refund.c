@@ -1,6 +1,7 @@
 #include "bound/refund.h"
 
 #include "base/vector.h"
+#include "ir/query.h"
 #include "ir/subset.h"
 
 #include <string.h>
@@ -94,12 +95,46 @@ QV_VECTORISED static void measure(struct refund *refund, refund_lanes *room)
         keep_largest(refund, subset->spans[s], room);
 }
 
+/* Over the box each member takes its own worst end. In the group one is 1, and the others are 0. */
+QV_VECTORISED static void refund_group(const struct refund *refund, const struct qv_one_hot *group,
+                                       double noise, double *restrict bound)
+{
+    static const refund_lanes unread;
+    refund_lanes boxed = {0};
+    refund_lanes mass = {0};
+    refund_lanes least;
+    EVERY_LANE least[lane] = INFINITY;
+    for (const size_t *i = group->members; i < group->members + group->count; i++) {
+        const double *g = refund->live[*i] ? refund->coefficients[*i] : unread;
+        struct qv_range range = qv_ranges_at(refund->ranges, 0, *i);
+        if (range.lower == 1)
+            return;
+        if (range.upper < 1)
+            continue;
+        EVERY_LANE
+        {
+            boxed[lane] += qv_min(g[lane], 0);
+            mass[lane] += fabs(g[lane]);
+            least[lane] = qv_min(g[lane], least[lane]);
+        }
+    }
+    for (int lane = 0; lane < QV_LANES; lane++)
+        if (isfinite(least[lane] + mass[lane]))
+            bound[lane] = qv_below(bound[lane] + (least[lane] - boxed[lane] - noise * mass[lane]));
+}
+
 /* No addend is negative, so each of the two sums errs by less than `noise` times the total. */
 void qv_refund_add(const struct qv_graph *graph, const struct qv_ranges *ranges,
                    const double *coefficients, const bool *live, double *room,
                    double bound[QV_LANES])
 {
     struct refund refund = {ranges, (const refund_lanes *)coefficients, live, {0}, {0}};
+    const struct qv_subset *subset = ranges->subset;
+    for (const struct qv_one_hot *group = subset->groups;
+         group && group < subset->groups + subset->group_count; group++)
+        refund_group(&refund, group, (double)(group->count + 4) * 0x1p-51, bound);
+    if (subset->group_count)
+        return;
     measure(&refund, (refund_lanes *)room);
     for (int lane = 0; lane < QV_LANES; lane++) {
         double spared = refund.total[lane] - refund.kept[lane];

@@ -36,6 +36,10 @@ struct qv_subset {
     size_t tall, wide;
     size_t span_count;
     struct qv_span *spans;
+
+    /* Or, for bounds alone and in place of all the above: the inputs that respect these groups. */
+    size_t group_count;
+    const struct qv_one_hot *groups;
 };
 
 /* A choice is the numbers that the spans pick, in their order, and gives one box. */

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "bound/deeppoly.h"
+#include "ir/subset.h"
 #include "optimize/leads.h"
 #include "optimize/simplex.h"
 
@@ -90,11 +91,20 @@ static enum qv_reply give_up(const struct qv_quest *quest, const char *reason)
     return QV_REPLY_OPEN;
 }
 
+/* DeepPoly, with bounds that know that a group sets one input. No other engine may follow. */
+static void bound_by_lines(struct qv_query *query)
+{
+    struct qv_subset groups = {.group_count = query->one_hot_count, .groups = query->one_hot};
+    query->ranges.subset = groups.group_count ? &groups : NULL;
+    qv_deeppoly_run(query);
+    query->ranges.subset = NULL;
+}
+
 /* DeepPoly's bound on the forms alone. */
 static double bound_forms(struct qv_quest *quest, struct qv_query *query)
 {
     const struct qv_problem *problem = quest->problem;
-    qv_deeppoly_run(query);
+    bound_by_lines(query);
     if (qv_query_overflow(query) != QV_NO_NODE)
         return -INFINITY;
     double least = qv_problem_least(problem, problem->space.box,
@@ -121,7 +131,7 @@ void qv_decision_root(struct qv_quest *quest, double deadline)
     qv_query_free(query);
 }
 
-bool qv_decision_excludes(struct qv_quest *quest, struct qv_box box, double most)
+bool qv_decision_excludes(struct qv_quest *quest, struct qv_box box, double most, bool lines)
 {
     struct decision decision = {.quest = quest, .most = most};
     bool stated = state(&decision, false);
@@ -131,6 +141,12 @@ bool qv_decision_excludes(struct qv_quest *quest, struct qv_box box, double most
     bool excluded = query ? qv_query_overflow(query) == QV_NO_NODE &&
                                 qv_query_broken_in(query, &query->ranges) == QV_NEVER
                           : stated && !decision.property.violation_count;
+    if (query && !excluded && lines) {
+        query->deadline = quest->optimizer->deadline;
+        qv_leads_restate(query);
+        bound_by_lines(query);
+        excluded = qv_query_verdict(query) == QV_VERIFIED;
+    }
     qv_query_free(query);
     qv_arena_release(&decision.arena);
     return excluded;

@@ -12,6 +12,10 @@
 /* Nothing else is worth starting where a sweep takes about this many operations. */
 #define BRIEF_SWEEP 0x1p25
 
+/* Shares of the time on one-hot groups: for the engines at first, and then for the sweep. */
+#define GROUPS_HEAD_START 0.01
+#define GROUPS_SWEEP 0.7
+
 enum { LONG_EFFORT = 16 };
 
 static double after(const struct qv_quest *quest, double fraction)
@@ -113,9 +117,9 @@ static bool complete(struct qv_quest *quest, double deadline)
     return reply == QV_REPLY_NONE;
 }
 
-static bool sweep(struct qv_quest *quest)
+static bool sweep(struct qv_quest *quest, double fraction)
 {
-    if (!qv_sweep_run(quest, quest->optimizer->deadline))
+    if (!qv_sweep_run(quest, after(quest, fraction)))
         return false;
     struct qv_optimum *optimum = quest->optimum;
     measure_rounding(quest);
@@ -139,7 +143,7 @@ static void search_with_engines(struct qv_quest *quest, bool countable)
             descend(quest, after(quest, 0.4));
         while (raise_bound(quest, after(quest, 0.8)))
             descend(quest, after(quest, 0.3));
-        if (gave_up && countable && !bound_meets_best(quest) && sweep(quest))
+        if (gave_up && countable && !bound_meets_best(quest) && sweep(quest, 1))
             return;
         descend(quest, deadline);
     }
@@ -153,22 +157,26 @@ static void search(struct qv_quest *quest)
     double points =
         sweeping == QV_SWEEP_NEVER ? INFINITY : qv_space_count(&problem->space, problem->space.box);
     double work = problem->graph->products + 16.0 * (double)problem->graph->elements;
-    if (points * work <= BRIEF_SWEEP && sweep(quest))
+    if (points * work <= BRIEF_SWEEP && sweep(quest, 1))
         return;
     qv_decision_root(quest, after(quest, 0.3));
     qv_heuristics_run(quest, 1, after(quest, 0.2));
     measure_rounding(quest);
 
-    /* Where a sweep would finish, the engines get a part of its time first. */
+    /* Where a sweep would finish, the engines get a part of its time first. Its bounds know one-hot
+     * groups better than theirs, so there it may finish however many points there are. */
     double seconds = points * quest->row_seconds;
     bool fits = isfinite(points) && seconds < after(quest, 0.5) - qv_now();
-    if (fits && sweeping == QV_SWEEP_IF_FASTER) {
-        double deadline = qv_now() + seconds / 8;
+    bool grouped = isfinite(points) && problem->space.group_count;
+    if ((fits || grouped) && sweeping == QV_SWEEP_IF_FASTER) {
+        double deadline =
+            qv_min(qv_now() + seconds / 8, after(quest, grouped ? GROUPS_HEAD_START : 1));
         descend(quest, deadline);
         if ((quest->optimum->settled = complete(quest, deadline)))
             return;
     }
-    if (!(fits || sweeping == QV_SWEEP_ALWAYS) || !sweep(quest))
+    bool certain = fits || sweeping == QV_SWEEP_ALWAYS;
+    if (!(certain || grouped) || !sweep(quest, certain ? 1 : GROUPS_SWEEP))
         search_with_engines(quest, isfinite(points));
 }
 

@@ -82,8 +82,9 @@ void qv_decision_root(struct qv_quest *quest, double deadline);
  * kept do not count. */
 enum qv_reply qv_decision_ask(struct qv_quest *quest, double most, double deadline);
 
-/* Whether intervals show that a tidy box has no such point, kept or not. */
-bool qv_decision_excludes(struct qv_quest *quest, struct qv_box box, double most);
+/* Whether intervals, or with `lines` DeepPoly, show that a tidy box has no such point, kept or not.
+ */
+bool qv_decision_excludes(struct qv_quest *quest, struct qv_box box, double most, bool lines);
 
 /* sweep.c: true if it got through a countable space, and so has the best points and a bound. */
 bool qv_sweep_run(struct qv_quest *quest, double deadline);

@@ -1,4 +1,4 @@
-/* Going through a countable space: intervals dismiss large boxes, and small ones are evaluated. */
+/* Going through a countable space: bounds dismiss large boxes, and small ones are evaluated. */
 #include "optimize/quest.h"
 
 #include "base/clock.h"
@@ -9,7 +9,10 @@
 
 /* Evaluating this many points takes several times as long as an attempt to dismiss them. */
 #define LEAF_POINTS 4096
-#define MOST_POINTS 0x1p80
+#define MOST_POINTS 0x1p160
+
+/* DeepPoly is taken to dismiss one box in this many, until its record says otherwise. */
+#define LINES_ODDS 4
 
 struct sweep {
     struct qv_quest *quest;
@@ -22,6 +25,8 @@ struct sweep {
     const double *deviation; /* of each score on a device; NULL if that is not known */
     double slack;            /* the same for the objective */
     double least;            /* that a point which was not dismissed can reach on a device */
+    double lines_seconds;    /* that DeepPoly takes, at its fastest; 0 before the first time */
+    double tried, dismissed; /* boxes, by it */
 };
 
 static void measure_deviation(struct sweep *sweep)
@@ -130,17 +135,33 @@ static bool sweep_part(struct sweep *sweep, struct qv_box box, size_t i, struct 
     return done;
 }
 
+/* Sets `lines` if the box was worth DeepPoly, which is tried where there are groups. */
+static bool dismiss(struct sweep *sweep, struct qv_box box, double points, bool *lines)
+{
+    struct qv_quest *quest = sweep->quest;
+    double start = qv_now();
+    double cost = sweep->lines_seconds * (sweep->tried + LINES_ODDS) / (sweep->dismissed + 1);
+    *lines = sweep->space->group_count && points * quest->row_seconds > cost;
+    bool excluded = qv_decision_excludes(quest, box, qv_quest_bar(quest) - quest->whole, *lines);
+    double seconds = qv_now() - start;
+    sweep->tried += *lines;
+    sweep->dismissed += *lines && excluded;
+    if (*lines && !excluded)
+        sweep->lines_seconds =
+            sweep->lines_seconds > 0 ? qv_min(sweep->lines_seconds, seconds) : seconds;
+    return excluded;
+}
+
 /* Splits the first group, or else the widest input. */
 static bool sweep_box(struct sweep *sweep, struct qv_box box)
 {
-    struct qv_quest *quest = sweep->quest;
     double points = qv_space_count(sweep->space, box);
     if (qv_now() >= sweep->deadline)
         return false;
-    if (points > QV_QUEST_ROWS * 4 &&
-        qv_decision_excludes(quest, box, qv_quest_bar(quest) - quest->whole))
+    bool lines = false;
+    if (points > QV_QUEST_ROWS * 4 && dismiss(sweep, box, points, &lines))
         return true;
-    if (points <= LEAF_POINTS)
+    if (points <= LEAF_POINTS && !lines)
         return evaluate_box(sweep, box);
     size_t count = qv_space_free(sweep->space, box, sweep->inputs);
     size_t widest = sweep->inputs[0];

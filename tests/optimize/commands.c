@@ -1,5 +1,8 @@
+#include "base/random.h"
+#include "bound/deeppoly.h"
 #include "cli/models.h"
 #include "ir/evaluate.h"
+#include "ir/subset.h"
 #include "qverify.h"
 #include "support/corpus.h"
 #include "support/graphs.h"
@@ -175,4 +178,101 @@ Test(optimize_command, finds_the_worst_margin_of_every_needle)
             line = end;
         }
     }
+}
+
+Test(optimize_command, any_runtime_gives_the_best_of_them)
+{
+    static const char *const runtimes[] = {"tflite-micro", "tflite-reference", "tflite-micro-f64",
+                                           "cmsis-nn", "cmsis-nn-single"};
+    enum { ROWS = 50 };
+#define AROUND                                                      \
+    "optimize", FASHION, "--eps", "0", "--scores", "logits", sense, \
+        "y[0] + y[1] + y[2] + y[3] + y[4] - y[5] - y[6] - y[7] - y[8] - y[9]"
+    size_t differing = 0;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        const char *sense = sign > 0 ? "--maximize" : "--minimize";
+        struct outcome any = run_json(AROUND, "--runtime", "any");
+        size_t met[ROWS] = {0};
+        for (size_t k = 0; k < QV_COUNT(runtimes); k++) {
+            struct outcome one = run_json(AROUND, "--runtime", runtimes[k]);
+            for (size_t row = 0; row < ROWS; row++) {
+                const json_t *best = query_at(any, row);
+                double lead =
+                    sign * (number_of(best, "value") - number_of(query_at(one, row), "value"));
+                cr_assert(lead >= 0 && number_of(best, "bound") == number_of(best, "value"), "%s%s",
+                          any.out, any.err);
+                met[row] += lead == 0 && strcmp(text_of(best, "runtime"), runtimes[k]) == 0;
+                differing += lead > 0;
+            }
+        }
+        for (size_t row = 0; row < ROWS; row++)
+            cr_expect_eq(met[row], 1);
+        cr_expect_eq(any.status, 0);
+    }
+    cr_expect(differing);
+}
+
+enum { GROUPS = 8, MEMBERS = 4, HIDDEN = 5, CODES = 1 << 2 * GROUPS };
+
+static void write_grouped(uint64_t seed)
+{
+    struct qv_random random = {seed};
+    FILE *file = fopen("net.qnn", "w");
+    fprintf(file, "qnn 1\ninput x uint8 shape %d\nsum a integer %d dense x\n", GROUPS * MEMBERS,
+            HIDDEN);
+    for (int k = 0; k < HIDDEN * GROUPS * MEMBERS; k++)
+        fprintf(file, "%d%c", qv_random_between(&random, -90, 99),
+                (k + 1) % (GROUPS * MEMBERS) ? ' ' : '\n');
+    fputs("map h a relu\nsum y integer 1 dense h\n3 -2 1 -1 2\noutput y int32\nend\n", file);
+    fclose(file);
+}
+
+/* The heuristics miss many of so long a list, so a box that is wrongly dismissed leaves a gap. */
+Test(optimize_command, bounds_on_groups_dismiss_none_of_the_best)
+{
+    for (uint64_t seed = 0; seed < 3; seed++) {
+        write_grouped(seed);
+        struct qv_model model = model_from_file("net.qnn");
+        struct qv_arena arena = {0};
+        double **values = qv_values_new(model.graph, &arena);
+        double *all = QV_NEW(&arena, double, CODES);
+        for (int code = 0; code < CODES; code++) {
+            for (int i = 0; i < GROUPS * MEMBERS; i++)
+                values[0][i] = (code >> 2 * (i / MEMBERS) & 3) == i % MEMBERS;
+            qv_evaluate(model.graph, values);
+            all[code] = values[qv_graph_last(model.graph)][0];
+        }
+        qsort(all, CODES, sizeof *all, qv_compare_doubles);
+        struct outcome seen = run_json("optimize", "net.qnn", "--minimize", "y[0]", "--one-hot",
+                                       "4", "--best", "200", "--engine", "enumerate");
+        const json_t *points = json_object_get(query_at(seen, 0), "best");
+        cr_assert(seen.status == 0 && json_array_size(points) == 200, "%s", seen.err);
+        for (size_t k = 0; k < json_array_size(points); k++)
+            cr_assert_eq(number_of(json_array_get(points, k), "value"), all[k], "rank %zu", k);
+        qv_arena_release(&arena);
+        qv_model_release(&model);
+    }
+}
+
+/* Without a bend, DeepPoly is exact on a group: y is 1, 2, 4 or 8, where the box allows 0 to 15. */
+Test(optimize_command, lines_take_one_member_of_a_group)
+{
+    struct qv_model model =
+        model_from_text("qnn 1\ninput x uint8 shape 4\nsum a integer 2 dense x\n"
+                        "51 12 44 8\n50 10 40 0\nmap h a relu\n"
+                        "sum y integer 1 dense h\n1 -1\noutput y int32\nend\n");
+    struct qv_subset subset = {.group_count = 1,
+                               .groups = &(struct qv_one_hot){4, (size_t[]){0, 1, 2, 3}}};
+    for (int sign = -1; sign <= 1; sign += 2) {
+        struct qv_comparison row = {1, &(struct qv_summand){false, 0, sign}, 0, false};
+        struct qv_property property = {.violation_count = 1,
+                                       .violations = &(struct qv_violation){1, &row}};
+        struct qv_query *query = qv_query_new(
+            model.graph, (struct qv_box){(double[4]){0}, (double[]){1, 1, 1, 1}}, &property);
+        query->ranges.subset = &subset;
+        qv_deeppoly_run(query);
+        cr_expect_eq(query->goals->bound, sign > 0 ? 1 : -8, "%g", query->goals->bound);
+        qv_query_free(query);
+    }
+    qv_model_release(&model);
 }
