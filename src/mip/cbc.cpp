@@ -31,6 +31,7 @@ struct qv_solver {
     Numbers unit; /* a program column is this times CBC's */
     Numbers value, lower, upper, reduced;
     Numbers factor; /* CBC's row is this times the program's */
+    double gain;    /* and its cost is this times the program's */
     Numbers prices;
     qv_relaxation relaxation;
     bool split_inputs;
@@ -100,10 +101,16 @@ void load(qv_solver &solver)
                           row_lower.data(), row_upper.data());
 }
 
+/* CBC's tolerances on costs are absolute, so a cost that hardly varies is magnified. */
 void load_costs(qv_solver &solver)
 {
+    const qv_column *columns = solver.program->columns;
+    double reach = 0;
     for (int c = 0; c < solver.program->count; c++)
-        solver.lp.setObjCoeff(c, solver.program->columns[c].cost * solver.unit[c]);
+        reach += std::fabs(columns[c].cost) * (columns[c].range.upper - columns[c].range.lower);
+    solver.gain = qv_clamp(16 / power_of_two(reach), 1, 1 << 30);
+    for (int c = 0; c < solver.program->count; c++)
+        solver.lp.setObjCoeff(c, solver.gain * columns[c].cost * solver.unit[c]);
 }
 
 const qv_relaxation *describe(qv_solver &solver, const OsiSolverInterface &lp)
@@ -115,7 +122,7 @@ const qv_relaxation *describe(qv_solver &solver, const OsiSolverInterface &lp)
     double floor = solver.program->offset;
     for (size_t r = 0; r < prices.size(); r++) {
         double edge = prices[r] > 0 ? row_lower[r] : row_upper[r];
-        prices[r] = std::fabs(edge) < 1e30 ? prices[r] : 0;
+        prices[r] = std::fabs(edge) < 1e30 ? prices[r] / solver.gain : 0;
         floor += prices[r] == 0 ? 0 : prices[r] * edge;
     }
     std::fill(solver.reduced.begin(), solver.reduced.end(), 0);
@@ -313,7 +320,7 @@ struct Tally : CbcEventHandler {
     }
 };
 
-void configure(CbcModel &model, const qv_program &program, const qv_solver_task &search)
+void configure(CbcModel &model, const qv_solver &solver, const qv_solver_task &search)
 {
     /* Otherwise CBC drops a node whose nearly whole point fails its check, with all that the node
      * holds besides. The caller replays the point instead. */
@@ -325,7 +332,7 @@ void configure(CbcModel &model, const qv_program &program, const qv_solver_task 
     model.setMoreSpecialOptions(model.moreSpecialOptions() | SKIP_OWN_TIGHTENING);
     model.setResolveAfterTakeOffCuts(false);
     model.setIntegerTolerance(1e-8);
-    model.setCutoff(search.cutoff - program.offset);
+    model.setCutoff((search.cutoff - solver.program->offset) * solver.gain);
     model.setMaximumSolutions(1);
     model.setMaximumCutPassesAtRoot(-MOST_ROUNDS); /* negative: the adviser decides when to stop */
     model.setMaximumCutPasses(-MOST_ROUNDS);
@@ -340,8 +347,8 @@ qv_solver *qv_solver_new(const qv_program *program, qv_counters *counters)
     if (openblas_set_num_threads)
         openblas_set_num_threads(1);
     Numbers blank(program->count);
-    auto *solver = new qv_solver{program, counters, {}, blank, blank, blank, blank,
-                                 blank,   {},       {}, {},    false, 0,     0};
+    auto *solver = new qv_solver{program, counters, {}, blank, blank, blank, blank, blank,
+                                 {},      1,        {}, {},    false, 0,     0};
     solver->lp.messageHandler()->setLogLevel(0);
     solver->lp.setHintParam(OsiDoScale, false, OsiHintDo);
     solver->lp.getModelPtr()->scaling(0);
@@ -391,7 +398,7 @@ qv_solver_answer qv_solver_search(qv_solver *solver, const qv_solver_task *searc
     CbcModel model(solver->lp);
     Generator generator(solver, search, &model);
     Tally tally(solver);
-    configure(model, program, *search);
+    configure(model, *solver, *search);
     /* Strong branching splits at the point's own value, whatever an object asks for. */
     if (!search->strong)
         add_inputs(model, *solver);
