@@ -1,4 +1,5 @@
 /* The statements of a .qnn that make its graph. */
+#include "read/qnn.h"
 #include "read/qnn_parts.h"
 
 /* What a statement may hold once. */

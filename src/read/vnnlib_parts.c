@@ -8,10 +8,10 @@
 /* Inputs, summed over the cases that bound any of their own, and over the parts. */
 enum { MOST_CASE_INPUTS = 1 << 24, MOST_PART_INPUTS = 1 << 22 };
 
-/* What the file says of one input. A missing bound has the constant -infinity. */
 /* With wider steps, the real range covers too much of the whole numbers to tell the two apart. */
 #define COARSEST_SUSPECT_STEP 0.125
 
+/* What the file says of one input. A missing bound has the constant -infinity. */
 struct interval {
     struct qv_input_bound side[2]; /* lower, upper */
 };

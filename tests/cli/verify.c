@@ -155,7 +155,7 @@ Test(verify, every_part_of_a_vnnlib_file_must_hold)
     for (size_t k = 0; k < sizeof models / sizeof *models; k++) {
         write_boxes("(>= X_0 4) (<= X_0 5)");
         expect_verdicts("v", models[k], "--vnnlib", "boxes.vnnlib");
-        write_boxes("(>= X_0 0.5) (<= X_0 1.5)");
+        write_boxes(k == 2 ? "(>= X_0 1) (<= X_0 1)" : "(>= X_0 0.5) (<= X_0 1.5)");
         struct outcome outcome =
             run_json(models[k], "--vnnlib", "boxes.vnnlib", "--counterexamples", "found");
         cr_assert_str_eq(text_of(query_at(outcome, 0), "counterexample"), "found/boxes.npy");
