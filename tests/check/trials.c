@@ -159,3 +159,8 @@ Test(check_trials, enumerate)
 {
     try_seeds("enumerate", 2000, 60);
 }
+
+Test(check_trials, binary)
+{
+    try_seeds("binary", 3000, 100);
+}
