@@ -9,7 +9,7 @@ import argparse
 import gzip
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 # Filters of 3 x 3 convolutions with stride 2, and the widths of dense layers.
 SHAPES: dict[str, tuple[list[int], list[int]]] = {
@@ -65,7 +65,9 @@ def to_tflite(model: Any, calibration: Array) -> bytes:
 
 def to_onnx(model: Any, convolutional: bool) -> onnx.ModelProto:
     """With one channel, an image is the same in either axis order."""
-    nodes, constants, value, shape = [], [], "x", None
+    nodes: list[onnx.NodeProto] = []
+    constants: list[onnx.TensorProto] = []
+    value, shape = "x", None
     trained = [layer for layer in model.layers if layer.weights]
     for k, layer in enumerate(trained):
         weight, bias = layer.get_weights()

@@ -22,7 +22,7 @@ struct refutation {
     bool active; /* otherwise the step is only read */
     struct qv_arena arena;
     struct qv_gates gates;
-    struct qv_unit unit;
+    struct qv_propagator unit;
     void *start, *root; /* states: before any goal, and with one goal and its lemmas so far */
 
     size_t goal_count, atom_count;
@@ -102,7 +102,8 @@ static bool read_atoms(struct refutation *refutation)
 }
 
 /* Assumes the literals and propagates. True at a conflict. */
-static bool conflicts(struct qv_unit *unit, const struct qv_gate_literal *literals, size_t count)
+static bool conflicts(struct qv_propagator *unit, const struct qv_gate_literal *literals,
+                      size_t count)
 {
     for (size_t k = 0; k < count; k++)
         if (!qv_unit_assume(unit, literals[k]))
@@ -114,7 +115,7 @@ static bool conflicts(struct qv_unit *unit, const struct qv_gate_literal *litera
  */
 static struct qv_lemma *admit(struct refutation *refutation, struct qv_lemma *lemma, bool *refuted)
 {
-    struct qv_unit *unit = &refutation->unit;
+    struct qv_propagator *unit = &refutation->unit;
     if (!conflicts(unit, lemma->literals, lemma->size))
         qv_reject(refutation->checker, "a clause does not follow by unit propagation");
     qv_unit_restore(unit, refutation->root);
@@ -247,7 +248,7 @@ static uint32_t widest_input(const struct refutation *refutation)
  */
 static bool halve(struct refutation *refutation, size_t depth)
 {
-    struct qv_unit *unit = &refutation->unit;
+    struct qv_propagator *unit = &refutation->unit;
     while (!goals_denied(refutation)) {
         uint32_t v = widest_input(refutation);
         void **saved = &refutation->saved[depth];

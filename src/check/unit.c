@@ -16,7 +16,7 @@ static uint32_t losing_side(struct qv_gate_addend addend, uint32_t half)
 }
 
 /* Lists each variable's uses, which are the groups that read it, or only counts them. */
-static void list_uses(struct qv_unit *unit, uint32_t *next, uint32_t *last_group)
+static void list_uses(struct qv_propagator *unit, uint32_t *next, uint32_t *last_group)
 {
     const struct qv_gates *gates = unit->gates;
     memset(last_group, 0xff, gates->count * sizeof *last_group);
@@ -36,12 +36,13 @@ static void list_uses(struct qv_unit *unit, uint32_t *next, uint32_t *last_group
     }
 }
 
-bool qv_unit_init(struct qv_unit *unit, struct qv_gates *gates)
+bool qv_unit_init(struct qv_propagator *unit, struct qv_gates *gates)
 {
     struct qv_arena *arena = &gates->arena;
     size_t sides = 2 * (size_t)gates->count;
     size_t rules = sides - 2 * (size_t)gates->first_gate;
-    *unit = (struct qv_unit){.gates = gates, .groups = (uint32_t)((rules + GROUP - 1) / GROUP)};
+    *unit =
+        (struct qv_propagator){.gates = gates, .groups = (uint32_t)((rules + GROUP - 1) / GROUP)};
     size_t lanes = (size_t)unit->groups * GROUP;
     unit->bytes = (2 * lanes + sides) * sizeof(int32_t);
     unit->slack = qv_arena_take(arena, 1, unit->bytes);
@@ -70,7 +71,7 @@ bool qv_unit_init(struct qv_unit *unit, struct qv_gates *gates)
     return true;
 }
 
-QV_INLINE bool raise_side(struct qv_unit *unit, struct qv_gate_literal literal)
+QV_INLINE bool raise_side(struct qv_propagator *unit, struct qv_gate_literal literal)
 {
     uint32_t side = literal.side;
     int32_t rise = literal.least - unit->low[side];
@@ -96,19 +97,19 @@ QV_INLINE bool raise_side(struct qv_unit *unit, struct qv_gate_literal literal)
     return true;
 }
 
-QV_VECTORISED static bool assume(struct qv_unit *unit, struct qv_gate_literal literal)
+QV_VECTORISED static bool assume(struct qv_propagator *unit, struct qv_gate_literal literal)
 {
     return raise_side(unit, literal);
 }
 
-bool qv_unit_assume(struct qv_unit *unit, struct qv_gate_literal literal)
+bool qv_unit_assume(struct qv_propagator *unit, struct qv_gate_literal literal)
 {
     return assume(unit, literal);
 }
 
 /* A rule without slack cannot be in force. In one that is, no addend may lose more than the slack.
  */
-QV_INLINE bool follow_rule(struct qv_unit *unit, uint32_t rule)
+QV_INLINE bool follow_rule(struct qv_propagator *unit, uint32_t rule)
 {
     uint32_t guard = 2 * unit->gates->first_gate + rule;
     int32_t slack = unit->slack[rule];
@@ -135,7 +136,7 @@ QV_INLINE bool follow_rule(struct qv_unit *unit, uint32_t rule)
     return true;
 }
 
-static void link_watch(struct qv_unit *unit, struct qv_lemma *lemma, size_t k)
+static void link_watch(struct qv_propagator *unit, struct qv_lemma *lemma, size_t k)
 {
     struct qv_lemma_watch **list = &unit->watches[lemma->literals[k].side];
     lemma->watches[k] = (struct qv_lemma_watch){*list, lemma};
@@ -143,7 +144,7 @@ static void link_watch(struct qv_unit *unit, struct qv_lemma *lemma, size_t k)
 }
 
 /* Once all but one literal of a lemma hold, that one cannot. */
-static bool follow_lemmas(struct qv_unit *unit, uint32_t side)
+static bool follow_lemmas(struct qv_propagator *unit, uint32_t side)
 {
     for (struct qv_lemma_watch **link = &unit->watches[side], *watch; (watch = *link);) {
         struct qv_lemma *lemma = watch->lemma;
@@ -179,7 +180,7 @@ QV_INLINE uint32_t due_rules(const int32_t *slack, const int32_t *alarm)
 }
 
 /* One pass, in the order of the gates. Sets `again` if it may have left work behind it. */
-QV_VECTORISED static bool follow_rules(struct qv_unit *unit, bool *again)
+QV_VECTORISED static bool follow_rules(struct qv_propagator *unit, bool *again)
 {
     for (uint32_t first = 0; first < unit->groups * GROUP; first += GROUP)
         for (uint32_t due; (due = due_rules(unit->slack + first, unit->alarm + first));)
@@ -192,7 +193,7 @@ QV_VECTORISED static bool follow_rules(struct qv_unit *unit, bool *again)
     return true;
 }
 
-bool qv_unit_propagate(struct qv_unit *unit)
+bool qv_unit_propagate(struct qv_propagator *unit)
 {
     for (bool again = true; again || unit->risen_count;) {
         while (unit->risen_count) {
@@ -208,25 +209,25 @@ bool qv_unit_propagate(struct qv_unit *unit)
     return true;
 }
 
-void qv_unit_save(const struct qv_unit *unit, void *saved)
+void qv_unit_save(const struct qv_propagator *unit, void *saved)
 {
     memcpy(saved, unit->slack, unit->bytes);
 }
 
-void qv_unit_restore(struct qv_unit *unit, const void *saved)
+void qv_unit_restore(struct qv_propagator *unit, const void *saved)
 {
     memcpy(unit->slack, saved, unit->bytes);
     while (unit->risen_count)
         unit->waiting[unit->risen[--unit->risen_count]] = false;
 }
 
-void qv_unit_watch(struct qv_unit *unit, struct qv_lemma *lemma)
+void qv_unit_watch(struct qv_propagator *unit, struct qv_lemma *lemma)
 {
     link_watch(unit, lemma, 0);
     link_watch(unit, lemma, 1);
 }
 
-void qv_unit_forget_watches(struct qv_unit *unit)
+void qv_unit_forget_watches(struct qv_propagator *unit)
 {
     memset(unit->watches, 0, 2 * (size_t)unit->gates->count * sizeof(struct qv_lemma_watch *));
 }

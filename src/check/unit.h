@@ -18,7 +18,7 @@ struct qv_lemma {
     struct qv_gate_literal literals[];
 };
 
-struct qv_unit {
+struct qv_propagator {
     const struct qv_gates *gates;
 
     /* The state, in one block of `bytes` that begins at `slack`. Rule r holds where side
@@ -39,27 +39,27 @@ struct qv_unit {
 };
 
 /* Takes its memory from the gates, to which none may be added later. False if that runs out. */
-bool qv_unit_init(struct qv_unit *unit, struct qv_gates *gates);
+bool qv_unit_init(struct qv_propagator *unit, struct qv_gates *gates);
 
 /* These are false at a conflict. The state is then void until a saved one is restored. */
-bool qv_unit_assume(struct qv_unit *unit, struct qv_gate_literal literal);
-bool qv_unit_propagate(struct qv_unit *unit);
+bool qv_unit_assume(struct qv_propagator *unit, struct qv_gate_literal literal);
+bool qv_unit_propagate(struct qv_propagator *unit);
 
 /* The state must have been propagated. */
-void qv_unit_save(const struct qv_unit *unit, void *saved);
-void qv_unit_restore(struct qv_unit *unit, const void *saved);
+void qv_unit_save(const struct qv_propagator *unit, void *saved);
+void qv_unit_restore(struct qv_propagator *unit, const void *saved);
 
 /* For a lemma with at least two literals. */
-void qv_unit_watch(struct qv_unit *unit, struct qv_lemma *lemma);
-void qv_unit_forget_watches(struct qv_unit *unit);
+void qv_unit_watch(struct qv_propagator *unit, struct qv_lemma *lemma);
+void qv_unit_forget_watches(struct qv_propagator *unit);
 
-static inline bool qv_unit_holds(const struct qv_unit *unit, struct qv_gate_literal literal)
+static inline bool qv_unit_holds(const struct qv_propagator *unit, struct qv_gate_literal literal)
 {
     return unit->low[literal.side] >= literal.least;
 }
 
 /* How far a variable can still move. */
-static inline int32_t qv_unit_width(const struct qv_unit *unit, size_t variable)
+static inline int32_t qv_unit_width(const struct qv_propagator *unit, size_t variable)
 {
     return unit->gates->variables[variable].most - unit->low[2 * variable] -
            unit->low[2 * variable + 1];

@@ -29,7 +29,7 @@ uint32_t qv_plan_word(double value, bool real)
     return word;
 }
 
-bool qv_plan_lanes(struct qv_plan *plan, struct qv_lanes *lanes, size_t period, size_t fields)
+bool qv_plan_lanes(struct qv_run_plan *plan, struct qv_lanes *lanes, size_t period, size_t fields)
 {
     *lanes = (struct qv_lanes){qv_common_multiple(period, plan->kernels->lanes), fields, NULL};
     if (lanes->period <= MOST_LANE_WORDS / fields)
@@ -37,7 +37,7 @@ bool qv_plan_lanes(struct qv_plan *plan, struct qv_lanes *lanes, size_t period, 
     return lanes->word != NULL;
 }
 
-void qv_plan_set(const struct qv_plan *plan, const struct qv_lanes *lanes, size_t period,
+void qv_plan_set(const struct qv_run_plan *plan, const struct qv_lanes *lanes, size_t period,
                  size_t index, size_t field, uint32_t word)
 {
     size_t width = plan->kernels->lanes;
@@ -47,7 +47,7 @@ void qv_plan_set(const struct qv_plan *plan, const struct qv_lanes *lanes, size_
     }
 }
 
-struct qv_range qv_plan_range(const struct qv_plan *plan, qv_id id)
+struct qv_range qv_plan_range(const struct qv_run_plan *plan, qv_id id)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     struct qv_range limit = qv_node_limit(node);
@@ -55,7 +55,7 @@ struct qv_range qv_plan_range(const struct qv_plan *plan, qv_id id)
                              qv_clamp(node->range.upper, limit.lower, limit.upper)};
 }
 
-bool qv_plan_fits(const struct qv_plan *plan, qv_id id, enum qv_type type)
+bool qv_plan_fits(const struct qv_run_plan *plan, qv_id id, enum qv_type type)
 {
     struct qv_range range = qv_plan_range(plan, id);
     const struct qv_node *node = &plan->graph->nodes[id];
@@ -79,7 +79,7 @@ static int32_t byte_offset(struct qv_range range)
     return qv_range_inside(range, qv_type_range(QV_UINT8)) ? 0 : (int32_t)range.lower;
 }
 
-struct qv_tensor *qv_plan_tensor(struct qv_plan *plan, qv_id id, enum qv_type type)
+struct qv_tensor *qv_plan_tensor(struct qv_run_plan *plan, qv_id id, enum qv_type type)
 {
     struct qv_tensor tensor = {.type = type, .size = plan->graph->nodes[id].size};
     if (type == QV_UINT8)
@@ -87,7 +87,7 @@ struct qv_tensor *qv_plan_tensor(struct qv_plan *plan, qv_id id, enum qv_type ty
     return qv_arena_copy(&plan->arena, &tensor, 1, sizeof tensor);
 }
 
-struct qv_tensor *qv_plan_step(struct qv_plan *plan, struct qv_step step, size_t constant_bytes)
+struct qv_tensor *qv_plan_step(struct qv_run_plan *plan, struct qv_step step, size_t constant_bytes)
 {
     if (!step.source || !step.result || qv_arena_failed(&plan->arena))
         return NULL;
@@ -107,7 +107,7 @@ static bool convert(const struct qv_step *step, struct qv_chunk chunk)
     return true;
 }
 
-struct qv_tensor *qv_plan_as(struct qv_plan *plan, qv_id id, enum qv_type type)
+struct qv_tensor *qv_plan_as(struct qv_run_plan *plan, qv_id id, enum qv_type type)
 {
     struct qv_tensor *source = plan->tensors[id];
     if (source->type == type)
@@ -138,7 +138,7 @@ static bool check(const struct qv_step *step, struct qv_chunk chunk)
                       *(const struct qv_range *)step->constants);
 }
 
-static struct qv_tensor *checked(struct qv_plan *plan, qv_id id, struct qv_tensor *tensor)
+static struct qv_tensor *checked(struct qv_run_plan *plan, qv_id id, struct qv_tensor *tensor)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     /* Other nodes only pass on values that have been checked. */
@@ -174,7 +174,7 @@ static bool evaluate_plainly(const struct qv_step *step, struct qv_chunk chunk)
     return true;
 }
 
-static struct qv_tensor *plan_plainly(struct qv_plan *plan, qv_id id, double **values)
+static struct qv_tensor *plan_plainly(struct qv_run_plan *plan, qv_id id, double **values)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     size_t count = qv_node_source_count(node);
@@ -191,7 +191,7 @@ static struct qv_tensor *plan_plainly(struct qv_plan *plan, qv_id id, double **v
         sizeof plain);
 }
 
-static struct qv_tensor *plan_node(struct qv_plan *plan, qv_id id, double **values)
+static struct qv_tensor *plan_node(struct qv_run_plan *plan, qv_id id, double **values)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     size_t before = plan->step_count;
@@ -207,7 +207,7 @@ static struct qv_tensor *plan_node(struct qv_plan *plan, qv_id id, double **valu
     return plan_plainly(plan, id, values);
 }
 
-static enum qv_type input_type(const struct qv_plan *plan)
+static enum qv_type input_type(const struct qv_run_plan *plan)
 {
     static const enum qv_type narrow[] = {QV_UINT8, QV_INT16, QV_INT32};
     if (!plan->graph->nodes[0].integer)
@@ -243,10 +243,10 @@ const struct qv_kernels *qv_plan_kernels(enum qv_simd widest)
     return &qv_kernels_portable;
 }
 
-bool qv_plan_build(struct qv_plan *plan, const struct qv_graph *graph,
+bool qv_plan_build(struct qv_run_plan *plan, const struct qv_graph *graph,
                    const struct qv_kernels *kernels, size_t rows)
 {
-    *plan = (struct qv_plan){
+    *plan = (struct qv_run_plan){
         .graph = graph, .kernels = kernels, .rows = rows ? rows : tile_rows(graph)};
     plan->tensors = QV_NEW(&plan->arena, struct qv_tensor *, graph->count);
     double **values = QV_NEW(&plan->arena, double *, graph->count);

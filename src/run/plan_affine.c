@@ -7,7 +7,7 @@ static bool is_real(const struct qv_addition *addition)
 }
 
 /* result (+)= weight * (source - zero) + bias. Without a term, the source is only a stand-in. */
-static struct qv_tensor *plan_each(struct qv_plan *plan, const struct qv_addition *addition,
+static struct qv_tensor *plan_each(struct qv_run_plan *plan, const struct qv_addition *addition,
                                    struct qv_tensor *source)
 {
     const struct qv_term *term = addition->term;
@@ -60,7 +60,7 @@ struct sparse {
 SPARSE_KERNEL(sparse_words, uint32_t)
 SPARSE_KERNEL(sparse_floats, float)
 
-static struct qv_tensor *plan_sparse(struct qv_plan *plan, const struct qv_addition *addition)
+static struct qv_tensor *plan_sparse(struct qv_run_plan *plan, const struct qv_addition *addition)
 {
     const struct qv_term *term = addition->term;
     struct qv_tensor *result = addition->result;
@@ -77,7 +77,7 @@ static struct qv_tensor *plan_sparse(struct qv_plan *plan, const struct qv_addit
                         sizeof sparse);
 }
 
-static struct qv_tensor *plan_term(struct qv_plan *plan, const struct qv_addition *addition)
+static struct qv_tensor *plan_term(struct qv_run_plan *plan, const struct qv_addition *addition)
 {
     const struct qv_term *term = addition->term;
     bool real = is_real(addition);
@@ -100,7 +100,7 @@ static bool takes_bias(const struct qv_term *term, size_t period)
 
 /* A term that takes words as they are, from a tensor that nothing else needs, or NULL. The others
  * can be added to that in place. */
-static const struct qv_term *find_base(const struct qv_plan *plan, const struct qv_node *node)
+static const struct qv_term *find_base(const struct qv_run_plan *plan, const struct qv_node *node)
 {
     for (size_t k = 0; node->integer && k < node->affine.term_count; k++) {
         const struct qv_term *term = &node->affine.terms[k];
@@ -112,7 +112,7 @@ static const struct qv_term *find_base(const struct qv_plan *plan, const struct 
     return NULL;
 }
 
-struct qv_tensor *qv_plan_affine(struct qv_plan *plan, qv_id id)
+struct qv_tensor *qv_plan_affine(struct qv_run_plan *plan, qv_id id)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     const struct qv_affine *affine = &node->affine;

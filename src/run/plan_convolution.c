@@ -23,7 +23,7 @@ static const struct {
 };
 
 struct packer {
-    struct qv_plan *plan;
+    struct qv_run_plan *plan;
     const struct qv_term *term;
     enum qv_operands operands;
     bool real, depthwise;
@@ -57,7 +57,7 @@ static struct qv_range weight_range(const struct qv_term *term, size_t size)
 /* Takes the narrowest operands that hold the weights, the source and the border. */
 static bool choose_operands(struct packer *packer, size_t size)
 {
-    struct qv_plan *plan = packer->plan;
+    struct qv_run_plan *plan = packer->plan;
     const struct qv_term *term = packer->term;
     struct qv_range weights = weight_range(term, size);
     enum qv_operands floats = packer->depthwise ? QV_DEPTHWISE_FLOATS : QV_DENSE_FLOATS;
@@ -237,7 +237,7 @@ static void form_quads(struct packer *packer)
 /* Gives the places of the taps. */
 static const uint32_t *pack(struct packer *packer)
 {
-    struct qv_plan *plan = packer->plan;
+    struct qv_run_plan *plan = packer->plan;
     const struct qv_term *term = packer->term;
     size_t lanes = packer->vectors * plan->kernels->lanes;
     packer->taps = packer->depthwise ? qv_window_taps(&term->window) : walk_dense(packer, NULL);
@@ -287,7 +287,7 @@ static bool may_skip(const struct packer *packer, const uint32_t *places)
     return may;
 }
 
-struct qv_tensor *qv_plan_convolution(struct qv_plan *plan, const struct qv_addition *addition)
+struct qv_tensor *qv_plan_convolution(struct qv_run_plan *plan, const struct qv_addition *addition)
 {
     const struct qv_term *term = addition->term;
     struct qv_tensor *result = addition->result;

@@ -5,7 +5,7 @@
 enum { MOST_COMPARED = 48, MOST_LISTED = 1 << 24 };
 
 struct mapping {
-    struct qv_plan *plan;
+    struct qv_run_plan *plan;
     const struct qv_map *map;
     size_t period;
     struct qv_range domain;
@@ -54,7 +54,7 @@ static bool split_list(const uint32_t *list, struct qv_split_list *split)
 
 static struct qv_tensor *plan_list(const struct mapping *mapping)
 {
-    struct qv_plan *plan = mapping->plan;
+    struct qv_run_plan *plan = mapping->plan;
     uint32_t list[256] = {0};
     struct qv_tensor *source = qv_plan_as(plan, mapping->map->source, QV_UINT8);
     for (size_t byte = 0; source && byte < QV_COUNT(list); byte++) {
@@ -152,7 +152,7 @@ static enum qv_rule_form describe_rule(const struct mapping *mapping, const stru
 
 static struct qv_tensor *plan_rules(const struct mapping *mapping)
 {
-    struct qv_plan *plan = mapping->plan;
+    struct qv_run_plan *plan = mapping->plan;
     struct qv_lanes lanes;
     /* Loading the constants of a long period costs more than a few idle lanes. */
     size_t group = QV_RULE_VECTORS * plan->kernels->lanes;
@@ -218,7 +218,7 @@ static bool measure_pieces(const struct mapping *mapping, struct qv_pieces *piec
 
 static struct qv_tensor *plan_pieces(const struct mapping *mapping)
 {
-    struct qv_plan *plan = mapping->plan;
+    struct qv_run_plan *plan = mapping->plan;
     size_t period = mapping->period;
     struct qv_pieces pieces = {0};
     if (!measure_pieces(mapping, &pieces))
@@ -255,7 +255,7 @@ static bool all_alike(const struct qv_map *map)
     return true;
 }
 
-struct qv_tensor *qv_plan_map(struct qv_plan *plan, qv_id id)
+struct qv_tensor *qv_plan_map(struct qv_run_plan *plan, qv_id id)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     qv_id source = node->map.source;

@@ -23,7 +23,7 @@ bool qv_plan_copy_inside(const struct qv_step *step, struct qv_chunk chunk)
     return true;
 }
 
-static struct qv_tensor *filled(struct qv_plan *plan, const struct qv_tensor *like, size_t size,
+static struct qv_tensor *filled(struct qv_run_plan *plan, const struct qv_tensor *like, size_t size,
                                 double fill)
 {
     struct qv_tensor tensor = {like->type, like->offset, size, .whole = true};
@@ -41,7 +41,7 @@ static struct qv_tensor *filled(struct qv_plan *plan, const struct qv_tensor *li
     return qv_arena_copy(&plan->arena, &tensor, 1, sizeof tensor);
 }
 
-struct qv_image qv_plan_image(struct qv_plan *plan, struct qv_tensor *source,
+struct qv_image qv_plan_image(struct qv_run_plan *plan, struct qv_tensor *source,
                               const struct qv_window *window, double fill)
 {
     size_t height = extent(&window->y);
@@ -60,7 +60,7 @@ struct qv_image qv_plan_image(struct qv_plan *plan, struct qv_tensor *source,
     return (struct qv_image){qv_plan_step(plan, step, sizeof border), width};
 }
 
-const uint32_t *qv_plan_cells(struct qv_plan *plan, struct qv_image image,
+const uint32_t *qv_plan_cells(struct qv_run_plan *plan, struct qv_image image,
                               const struct qv_window *window, size_t every)
 {
     size_t element = qv_type_size(image.tensor->type);
@@ -77,7 +77,7 @@ const uint32_t *qv_plan_cells(struct qv_plan *plan, struct qv_image image,
     return places;
 }
 
-const uint32_t *qv_plan_taps(struct qv_plan *plan, struct qv_image image,
+const uint32_t *qv_plan_taps(struct qv_run_plan *plan, struct qv_image image,
                              const struct qv_window *window)
 {
     size_t cell = window->channels * qv_type_size(image.tensor->type);
@@ -89,7 +89,7 @@ const uint32_t *qv_plan_taps(struct qv_plan *plan, struct qv_image image,
     return places;
 }
 
-struct qv_tensor *qv_plan_pool(struct qv_plan *plan, qv_id id)
+struct qv_tensor *qv_plan_pool(struct qv_run_plan *plan, qv_id id)
 {
     const struct qv_node *node = &plan->graph->nodes[id];
     const struct qv_window *window = &node->pool.window;

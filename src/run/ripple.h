@@ -55,7 +55,7 @@ struct qv_ripple_stage {
 };
 
 struct qv_ripple {
-    struct qv_plan plan;
+    struct qv_run_plan plan;
     size_t stage_count;
     struct qv_ripple_stage *stages;
     struct qv_ripple_values *input, *output;

@@ -5,7 +5,7 @@ enum { CHUNK = 4096 }; /* elements */
 
 struct builder {
     struct qv_ripple *ripple;
-    struct qv_plan *plan;
+    struct qv_run_plan *plan;
     struct qv_arena *arena;
     size_t *periods; /* per step: its constants repeat after so many elements */
     size_t count;
@@ -42,7 +42,7 @@ static size_t period_of(const struct qv_node *node)
 /* A step that converts a node's source may have another size, and has no constants. */
 static void find_periods(struct builder *builder)
 {
-    const struct qv_plan *plan = builder->plan;
+    const struct qv_run_plan *plan = builder->plan;
     for (qv_id id = 1; id < plan->graph->count; id++) {
         const struct qv_node *node = &plan->graph->nodes[id];
         for (size_t s = plan->step_ends[id - 1]; s < plan->step_ends[id]; s++)
@@ -50,7 +50,7 @@ static void find_periods(struct builder *builder)
     }
 }
 
-static const struct qv_slide *slide_of(const struct qv_plan *plan, const struct qv_step *step)
+static const struct qv_slide *slide_of(const struct qv_run_plan *plan, const struct qv_step *step)
 {
     for (size_t k = 0; k < QV_OPERANDS_COUNT; k++)
         if (step->kernel == plan->kernels->sum[k])
@@ -276,7 +276,7 @@ bool qv_ripple_build(struct qv_ripple *ripple, const struct qv_graph *graph,
                      const struct qv_kernels *kernels, size_t rows)
 {
     *ripple = (struct qv_ripple){.stale = true};
-    struct qv_plan *plan = &ripple->plan;
+    struct qv_run_plan *plan = &ripple->plan;
     if (!qv_plan_build(plan, graph, kernels, rows))
         return false;
     struct builder builder = {ripple,

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 struct qv_runner {
-    struct qv_plan plan;
+    struct qv_run_plan plan;
     char *input;             /* the first tensor's own memory */
     double *logits, *scores; /* of a tile */
     double **values;         /* for rows that may overflow */
@@ -19,7 +19,7 @@ static struct qv_runner *runner_for(const struct qv_graph *graph, enum qv_simd w
     struct qv_runner *runner = calloc(1, sizeof *runner);
     if (!runner)
         return NULL;
-    struct qv_plan *plan = &runner->plan;
+    struct qv_run_plan *plan = &runner->plan;
     if (qv_plan_build(plan, graph, qv_plan_kernels(widest), rows)) {
         size_t count = plan->rows * graph->nodes[qv_graph_last(graph)].size;
         runner->input = plan->tensors[0]->data;
@@ -79,7 +79,7 @@ static void take_inputs(const struct qv_runner *runner, const struct qv_batch *t
 /* False, with nothing written, if a row overflows. */
 static bool run_tile(struct qv_runner *runner, const struct qv_batch *tile)
 {
-    const struct qv_plan *plan = &runner->plan;
+    const struct qv_run_plan *plan = &runner->plan;
     const struct qv_head *head = &plan->graph->head;
     const struct qv_tensor *last = plan->tensors[qv_graph_last(plan->graph)];
     if (!qv_plan_run(plan, tile->count))
@@ -117,7 +117,7 @@ static bool run_exactly(struct qv_runner *runner, const struct qv_batch *row)
 
 size_t qv_runner_run(struct qv_runner *runner, const struct qv_batch *batch)
 {
-    const struct qv_plan *plan = &runner->plan;
+    const struct qv_run_plan *plan = &runner->plan;
     size_t overflows = 0;
     for (size_t first = 0; first < batch->count; first += plan->rows) {
         size_t left = batch->count - first;

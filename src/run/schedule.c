@@ -16,7 +16,7 @@ static void note_use(struct qv_tensor *tensor, size_t stage)
     tensor->stage = tensor->stage ? tensor->stage : stage;
 }
 
-static void form_stages(struct qv_plan *plan)
+static void form_stages(struct qv_run_plan *plan)
 {
     struct qv_stage *stage = NULL;
     for (size_t s = 0; s < plan->step_count; s++) {
@@ -35,7 +35,7 @@ static void form_stages(struct qv_plan *plan)
             plan->stages[s].chunk *= CHUNK / plan->stages[s].chunk;
 }
 
-static void allocate(struct qv_plan *plan, struct qv_tensor *tensor)
+static void allocate(struct qv_run_plan *plan, struct qv_tensor *tensor)
 {
     if (tensor->data)
         return;
@@ -46,7 +46,7 @@ static void allocate(struct qv_plan *plan, struct qv_tensor *tensor)
                           (count + tensor->slack) * qv_type_size(tensor->type) + QV_SLACK_BYTES);
 }
 
-bool qv_plan_schedule(struct qv_plan *plan)
+bool qv_plan_schedule(struct qv_run_plan *plan)
 {
     plan->stages = QV_NEW(&plan->arena, struct qv_stage, plan->step_count);
     if (!plan->stages)
@@ -78,7 +78,7 @@ static bool run_stage(const struct qv_stage *stage, size_t rows)
     return true;
 }
 
-bool qv_plan_run(const struct qv_plan *plan, size_t rows)
+bool qv_plan_run(const struct qv_run_plan *plan, size_t rows)
 {
     for (size_t s = 0; s < plan->stage_count; s++)
         if (!run_stage(&plan->stages[s], rows))

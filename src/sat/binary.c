@@ -46,7 +46,7 @@ static bool search_goal(struct contest *contest, size_t place, uint64_t work)
     struct qv_learner **learner = &contest->learners[place];
     if (!*learner)
         *learner = qv_learner_new(circuit, goal, contest->values);
-    enum qv_answer answer = QV_EXHAUSTED;
+    enum qv_learner_answer answer = QV_EXHAUSTED;
     if (*learner) {
         uint64_t before = (*learner)->conflicts;
         answer = qv_learner_search(*learner, work, contest->values);

@@ -135,7 +135,7 @@ static bool choose_phases(struct qv_circuit *circuit, size_t goal, int32_t *valu
         return false;
     favour[circuit->goal_gate[goal]] = 1;
     for (uint32_t gate = circuit->variable_count; gate-- > circuit->input_count;) {
-        const struct qv_sum *sum = qv_circuit_sum(circuit, gate);
+        const struct qv_circuit_sum *sum = qv_circuit_sum(circuit, gate);
         for (uint32_t k = 0; k < sum->count; k++)
             favour[sum->addends[k].variable] +=
                 favour[gate] * sum->addends[k].weight / (sum->upper - sum->lower);

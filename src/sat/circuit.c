@@ -19,7 +19,7 @@ void qv_circuit_direct(const struct qv_circuit *circuit, size_t goal, uint8_t *d
             continue;
         uint8_t opposite =
             (uint8_t)((same & QV_RISE ? QV_FALL : 0) | (same & QV_FALL ? QV_RISE : 0));
-        const struct qv_sum sum = *qv_circuit_sum(circuit, gate);
+        const struct qv_circuit_sum sum = *qv_circuit_sum(circuit, gate);
         for (uint32_t k = 0; k < sum.count; k++)
             directions[sum.addends[k].variable] |= sum.addends[k].weight > 0 ? same : opposite;
     }
@@ -65,7 +65,7 @@ void qv_circuit_evaluate_best(const struct qv_circuit *circuit, int32_t *values)
 {
     const struct qv_query *query = circuit->query;
     for (uint32_t v = 0; v < circuit->input_count; v++) {
-        const struct qv_variable *input = &circuit->variables[v];
+        const struct qv_circuit_variable *input = &circuit->variables[v];
         double offset = query->best[input->source] - query->ranges.lower[0][input->source];
         values[v] = (int32_t)qv_clamp(offset + 0.5, 0, input->most);
     }
@@ -75,7 +75,7 @@ void qv_circuit_evaluate_best(const struct qv_circuit *circuit, int32_t *values)
 double qv_circuit_distance(const struct qv_circuit *circuit, size_t goal, const int32_t *values)
 {
     uint32_t gate = circuit->goal_gate[goal];
-    const struct qv_sum *sum = qv_circuit_sum(circuit, gate);
+    const struct qv_circuit_sum *sum = qv_circuit_sum(circuit, gate);
     double value = qv_sum_value(sum, values);
     return (circuit->variables[gate].least - value) / qv_max(sum->upper - value, 1);
 }

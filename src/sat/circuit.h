@@ -24,7 +24,7 @@ struct qv_addend {
 };
 
 /* No variable occurs twice, and no weight is 0. */
-struct qv_sum {
+struct qv_circuit_sum {
     struct qv_addend *addends;
     uint32_t count;
     uint32_t first_gate; /* the earliest variable that reads it, or QV_NO_GATE */
@@ -35,7 +35,7 @@ struct qv_sum {
 
 /* A gate is 0 while its sum is below `least` and 1 from `sure` on. The two differ only where
  * float rounding may go either way, and in between the gate is free. */
-struct qv_variable {
+struct qv_circuit_variable {
     int32_t most;
     uint32_t source; /* an input's element of node 0, or a gate's sum */
     int32_t least, sure;
@@ -47,8 +47,8 @@ struct qv_circuit {
     struct qv_arena arena;
     struct qv_query *query;
     uint32_t input_count, variable_count, sum_count;
-    struct qv_variable *variables;
-    struct qv_sum *sums;
+    struct qv_circuit_variable *variables;
+    struct qv_circuit_sum *sums;
     size_t addend_count;          /* counted once per gate */
     uint32_t *goal_gate;          /* per goal of the query; QV_NO_GATE for those that were closed */
     double *point;                /* room for one input of the graph */
@@ -89,7 +89,7 @@ double qv_circuit_distance(const struct qv_circuit *circuit, size_t goal, const 
  * of 0, if the circuit's arena runs out. */
 size_t *qv_circuit_rank_goals(struct qv_circuit *circuit, int32_t *values, size_t *count);
 
-static inline int32_t qv_sum_value(const struct qv_sum *sum, const int32_t *values)
+static inline int32_t qv_sum_value(const struct qv_circuit_sum *sum, const int32_t *values)
 {
     int32_t total = 0;
     for (uint32_t k = 0; k < sum->count; k++)
@@ -97,7 +97,8 @@ static inline int32_t qv_sum_value(const struct qv_sum *sum, const int32_t *valu
     return total;
 }
 
-static inline const struct qv_sum *qv_circuit_sum(const struct qv_circuit *circuit, uint32_t gate)
+static inline const struct qv_circuit_sum *qv_circuit_sum(const struct qv_circuit *circuit,
+                                                          uint32_t gate)
 {
     return &circuit->sums[circuit->variables[gate].source];
 }

@@ -11,7 +11,7 @@ static bool refuse_memory(const struct qv_encoder *encoder)
 
 /* The leaves and demands for the gates of one sum that must rise, or fall. A gate that is 0 needs
  * the sum to stay below `sure`, which is the negated sum reaching a demand. */
-static struct qv_demands gather(const struct qv_encoder *encoder, const struct qv_sum *sum,
+static struct qv_demands gather(const struct qv_encoder *encoder, const struct qv_circuit_sum *sum,
                                 uint8_t direction, struct qv_arena *arena)
 {
     const struct qv_circuit *circuit = encoder->circuit;
@@ -19,7 +19,7 @@ static struct qv_demands gather(const struct qv_encoder *encoder, const struct q
     struct qv_demand *demands = NULL;
     size_t count = 0;
     for (uint32_t g = sum->first_gate; g != QV_NO_GATE; g = circuit->variables[g].next_gate) {
-        const struct qv_variable *gate = &circuit->variables[g];
+        const struct qv_circuit_variable *gate = &circuit->variables[g];
         int32_t least = rise ? gate->least - sum->lower : sum->upper - gate->sure + 1;
         if (!(encoder->wanted[g] & ~encoder->encoded[g] & direction) || least <= 0)
             continue;
@@ -41,9 +41,10 @@ static struct qv_demands gather(const struct qv_encoder *encoder, const struct q
     return (struct qv_demands){leaves, sum->count, demands, count, sum->upper - sum->lower};
 }
 
-static void mark_encoded(struct qv_encoder *encoder, const struct qv_sum *sum, uint8_t direction)
+static void mark_encoded(struct qv_encoder *encoder, const struct qv_circuit_sum *sum,
+                         uint8_t direction)
 {
-    const struct qv_variable *variables = encoder->circuit->variables;
+    const struct qv_circuit_variable *variables = encoder->circuit->variables;
     for (uint32_t g = sum->first_gate; g != QV_NO_GATE; g = variables[g].next_gate)
         encoder->encoded[g] |= encoder->wanted[g] & direction;
 }

@@ -24,11 +24,11 @@ void *qv_former_take(struct qv_former *former, size_t count, size_t size)
     return former->refused ? NULL : or_refuse(former, qv_arena_take(&former->arena, count, size));
 }
 
-uint32_t qv_former_add_variable(struct qv_former *former, struct qv_variable variable)
+uint32_t qv_former_add_variable(struct qv_former *former, struct qv_circuit_variable variable)
 {
     struct qv_circuit *circuit = former->circuit;
     uint32_t count = circuit->variable_count;
-    struct qv_variable *variables =
+    struct qv_circuit_variable *variables =
         qv_arena_grow(&circuit->arena, circuit->variables, count, sizeof *variables);
     uint32_t *place = qv_arena_grow(&former->arena, former->place, count, sizeof *place);
     if (!or_refuse(former, variables) || !or_refuse(former, place))
@@ -140,7 +140,7 @@ static void make_sum(struct qv_former *former, struct qv_form *form)
 {
     struct qv_circuit *circuit = former->circuit;
     struct qv_addend *addends = QV_NEW(&circuit->arena, struct qv_addend, form->count);
-    struct qv_sum *sums =
+    struct qv_circuit_sum *sums =
         qv_arena_grow(&circuit->arena, circuit->sums, circuit->sum_count, sizeof *sums);
     if (!or_refuse(former, addends) || !or_refuse(former, sums))
         return;
@@ -170,16 +170,16 @@ static void make_sum(struct qv_former *former, struct qv_form *form)
         form->error += lost + NOISE * magnitude(circuit, form);
     form->unit = unit;
     form->sum = circuit->sum_count++;
-    sums[form->sum] = (struct qv_sum){.addends = addends,
-                                      .count = count,
-                                      .first_gate = QV_NO_GATE,
-                                      .lower = (int32_t)((total - span) / 2),
-                                      .upper = (int32_t)((total + span) / 2)};
+    sums[form->sum] = (struct qv_circuit_sum){.addends = addends,
+                                              .count = count,
+                                              .first_gate = QV_NO_GATE,
+                                              .lower = (int32_t)((total - span) / 2),
+                                              .upper = (int32_t)((total + span) / 2)};
 }
 
 /* The least sum, within one of its range, at which unit * sum + constant >= threshold. `side` says
  * whether to take the error for or against that. Without an error everything is whole. */
-static int32_t first_reaching(const struct qv_form *form, const struct qv_sum *sum,
+static int32_t first_reaching(const struct qv_form *form, const struct qv_circuit_sum *sum,
                               double threshold, double side)
 {
     double error = form->error > 0 ? form->error + NOISE * fabs(threshold) : 0;
@@ -187,30 +187,31 @@ static int32_t first_reaching(const struct qv_form *form, const struct qv_sum *s
     return (int32_t)ceil(qv_clamp(needed, sum->lower, sum->upper + 1));
 }
 
-static struct qv_variable compare(struct qv_former *former, struct qv_form *form, double threshold)
+static struct qv_circuit_variable compare(struct qv_former *former, struct qv_form *form,
+                                          double threshold)
 {
     if (!former->refused && form->unit == 0)
         make_sum(former, form);
     if (former->refused)
-        return (struct qv_variable){0};
-    const struct qv_sum *sum = &former->circuit->sums[form->sum];
-    return (struct qv_variable){1,
-                                form->sum,
-                                first_reaching(form, sum, threshold, -1),
-                                first_reaching(form, sum, threshold, 1),
-                                QV_NO_GATE,
-                                threshold};
+        return (struct qv_circuit_variable){0};
+    const struct qv_circuit_sum *sum = &former->circuit->sums[form->sum];
+    return (struct qv_circuit_variable){1,
+                                        form->sum,
+                                        first_reaching(form, sum, threshold, -1),
+                                        first_reaching(form, sum, threshold, 1),
+                                        QV_NO_GATE,
+                                        threshold};
 }
 
 /* Gates that rounding leaves free are never shared: two thresholds may fall differently. Nor
  * does a proof share two thresholds that no sum lies between, as the checker would not see that. */
-static uint32_t find_gate(struct qv_former *former, struct qv_variable wanted)
+static uint32_t find_gate(struct qv_former *former, struct qv_circuit_variable wanted)
 {
     struct qv_circuit *circuit = former->circuit;
-    struct qv_sum *sum = &circuit->sums[wanted.source];
+    struct qv_circuit_sum *sum = &circuit->sums[wanted.source];
     uint32_t last = QV_NO_GATE;
     for (uint32_t g = sum->first_gate; g != QV_NO_GATE; g = circuit->variables[g].next_gate) {
-        const struct qv_variable *known = &circuit->variables[g];
+        const struct qv_circuit_variable *known = &circuit->variables[g];
         if (wanted.least == wanted.sure && known->least == wanted.least &&
             known->sure == wanted.sure &&
             (!circuit->query->proof || known->threshold == wanted.threshold))
@@ -228,7 +229,7 @@ static uint32_t find_gate(struct qv_former *former, struct qv_variable wanted)
 
 struct qv_bit qv_form_at_least(struct qv_former *former, struct qv_form *form, double threshold)
 {
-    struct qv_variable wanted = compare(former, form, threshold);
+    struct qv_circuit_variable wanted = compare(former, form, threshold);
     if (former->refused || wanted.least > former->circuit->sums[wanted.source].upper)
         return qv_bit_known(false);
     if (wanted.sure <= former->circuit->sums[wanted.source].lower)
@@ -238,6 +239,6 @@ struct qv_bit qv_form_at_least(struct qv_former *former, struct qv_form *form, d
 
 uint32_t qv_form_gate(struct qv_former *former, struct qv_form *form, double threshold)
 {
-    struct qv_variable wanted = compare(former, form, threshold);
+    struct qv_circuit_variable wanted = compare(former, form, threshold);
     return former->refused ? QV_NO_GATE : find_gate(former, wanted);
 }

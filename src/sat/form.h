@@ -47,7 +47,7 @@ void qv_former_refuse(struct qv_former *former, const char *reason);
 void *qv_former_take(struct qv_former *former, size_t count, size_t size);
 
 /* Gives the new variable's number. */
-uint32_t qv_former_add_variable(struct qv_former *former, struct qv_variable variable);
+uint32_t qv_former_add_variable(struct qv_former *former, struct qv_circuit_variable variable);
 
 /* A form of 0 with room for `room` parts. */
 struct qv_form *qv_form_new(struct qv_former *former, size_t room);

@@ -35,8 +35,8 @@ static bool number_literals(struct qv_learner *learner, const int32_t *phases)
 
 static void add_rule(struct qv_learner *learner, uint32_t gate, bool flip)
 {
-    const struct qv_variable *variable = &learner->circuit->variables[gate];
-    const struct qv_sum *sum = qv_circuit_sum(learner->circuit, gate);
+    const struct qv_circuit_variable *variable = &learner->circuit->variables[gate];
+    const struct qv_circuit_sum *sum = qv_circuit_sum(learner->circuit, gate);
     struct qv_inequality rule = {
         sum->addends, sum->count, flip, learner->variables[gate].first + flip,
         flip ? variable->sure - 1 - sum->lower : sum->upper - variable->least};
@@ -102,7 +102,7 @@ static bool take_memory(struct qv_learner *learner, size_t goal, const int32_t *
     size_t steps = learner->literal_count / 2 + 1;
     learner->truth = QV_NEW(arena, int8_t, learner->literal_count);
     learner->watches = QV_NEW(arena, struct qv_watches, learner->literal_count);
-    learner->trail = QV_NEW(arena, struct qv_step, steps);
+    learner->trail = QV_NEW(arena, struct qv_learner_step, steps);
     learner->level_start = QV_NEW(arena, uint32_t, steps);
     learner->level_stamp = QV_NEW(arena, uint64_t, steps);
     learner->needed = QV_NEW(arena, int32_t, steps);

@@ -62,7 +62,7 @@ struct qv_watches {
 };
 
 /* A reason is 2 * rule + 1, or 2 * the clause's place in `store`; QV_NONE for a decision. */
-struct qv_step {
+struct qv_learner_step {
     qv_side side;
     int32_t from, to;
     uint32_t previous; /* step on the same side, or QV_NONE */
@@ -105,7 +105,7 @@ struct qv_learner {
     uint32_t *store; /* the clauses, one after another */
     size_t store_size, store_capacity;
 
-    struct qv_step *trail;
+    struct qv_learner_step *trail;
     uint32_t trail_size, propagated;
     uint32_t *level_start;
     uint32_t level;
@@ -146,8 +146,9 @@ struct qv_learner *qv_learner_new(const struct qv_circuit *circuit, size_t goal,
 void qv_learner_free(struct qv_learner *learner);
 
 /* learner_search.c. Goes on for about `work` more. After QV_REACHED the solution is in `values`. */
-enum qv_answer { QV_UNDECIDED, QV_REACHED, QV_REFUTED, QV_EXHAUSTED };
-enum qv_answer qv_learner_search(struct qv_learner *learner, uint64_t work, int32_t *values);
+enum qv_learner_answer { QV_UNDECIDED, QV_REACHED, QV_REFUTED, QV_EXHAUSTED };
+enum qv_learner_answer qv_learner_search(struct qv_learner *learner, uint64_t work,
+                                         int32_t *values);
 
 /* learner_propagate.c */
 void qv_learner_assign(struct qv_learner *learner, struct qv_bound bound, uint32_t reason);

@@ -82,7 +82,7 @@ static void explain_rule(struct qv_learner *learner, const struct qv_inequality 
 /* Appends the causes of a bound that a step reached. */
 static void explain(struct qv_learner *learner, struct qv_cause cause)
 {
-    const struct qv_step *step = &learner->trail[cause.step];
+    const struct qv_learner_step *step = &learner->trail[cause.step];
     if (step->reason % 2)
         explain_rule(learner, &learner->rules[step->reason / 2], cause.step,
                      (struct qv_bound){step->side, cause.least});
@@ -96,7 +96,7 @@ static uint32_t mark_causes(struct qv_learner *learner)
     uint32_t fresh = 0;
     for (uint32_t k = 0; k < learner->cause_count; k++) {
         struct qv_cause cause = learner->causes[k];
-        const struct qv_step *step = &learner->trail[cause.step];
+        const struct qv_learner_step *step = &learner->trail[cause.step];
         if (!learner->needed[cause.step]) {
             learner->marked[learner->marked_count++] = cause.step;
             fresh += step->level == learner->level;
@@ -134,7 +134,7 @@ static uint32_t resolve(struct qv_learner *learner)
 /* Whether a bound follows from those that the conflict rests on at earlier steps. */
 static bool implied(struct qv_learner *learner, struct qv_cause cause, int depth)
 {
-    const struct qv_step *step = &learner->trail[cause.step];
+    const struct qv_learner_step *step = &learner->trail[cause.step];
     if (step->reason == QV_NONE || learner->level_stamp[step->level] != learner->conflicts)
         return false;
     uint32_t first = learner->cause_count;

@@ -5,13 +5,14 @@
 #include <stdlib.h>
 
 /* The literals that a step makes true lie two apart. */
-static qv_literal first_literal(const struct qv_learner *learner, const struct qv_step *step)
+static qv_literal first_literal(const struct qv_learner *learner,
+                                const struct qv_learner_step *step)
 {
     int32_t least = step->side % 2 ? step->to : step->from + 1;
     return qv_learner_literal(learner, (struct qv_bound){step->side, least});
 }
 
-static void set_truth(struct qv_learner *learner, const struct qv_step *step, int8_t truth)
+static void set_truth(struct qv_learner *learner, const struct qv_learner_step *step, int8_t truth)
 {
     qv_literal literal = first_literal(learner, step);
     for (int32_t k = step->to - step->from; k > 0; k--, literal += 2) {
@@ -25,9 +26,9 @@ void qv_learner_assign(struct qv_learner *learner, struct qv_bound bound, uint32
     qv_side side = bound.side;
     assert(bound.least > learner->low[side]);
     assert(bound.least - learner->low[side] <= qv_learner_width(learner, side / 2));
-    struct qv_step *step = &learner->trail[learner->trail_size];
-    *step = (struct qv_step){side,   learner->low[side], bound.least, learner->last_step[side],
-                             reason, learner->level};
+    struct qv_learner_step *step = &learner->trail[learner->trail_size];
+    *step = (struct qv_learner_step){
+        side, learner->low[side], bound.least, learner->last_step[side], reason, learner->level};
     learner->last_step[side] = learner->trail_size++;
     learner->low[side] = bound.least;
     set_truth(learner, step, 1);
@@ -76,7 +77,7 @@ static void set_alarms(struct qv_learner *learner, qv_side side, bool assigned)
 }
 
 /* Every loss is counted even after a conflict, so that a step is undone whole. */
-static uint32_t propagate_rules(struct qv_learner *learner, const struct qv_step *step)
+static uint32_t propagate_rules(struct qv_learner *learner, const struct qv_learner_step *step)
 {
     const struct qv_use *use = learner->uses + learner->use_start[step->side];
     const struct qv_use *end = learner->uses + learner->use_start[step->side + 1];
@@ -147,7 +148,7 @@ uint32_t qv_learner_propagate(struct qv_learner *learner)
 {
     uint32_t conflict = QV_NONE;
     while (conflict == QV_NONE && learner->propagated < learner->trail_size) {
-        const struct qv_step *step = &learner->trail[learner->propagated++];
+        const struct qv_learner_step *step = &learner->trail[learner->propagated++];
         conflict = propagate_rules(learner, step);
         qv_literal literal = first_literal(learner, step);
         for (int32_t k = step->to - step->from; k > 0 && conflict == QV_NONE; k--, literal += 2)
@@ -156,7 +157,7 @@ uint32_t qv_learner_propagate(struct qv_learner *learner)
     return conflict;
 }
 
-static void undo_rules(struct qv_learner *learner, const struct qv_step *step)
+static void undo_rules(struct qv_learner *learner, const struct qv_learner_step *step)
 {
     const struct qv_use *end = learner->uses + learner->use_start[step->side + 1];
     struct qv_counter *counters = learner->counters;
@@ -172,7 +173,7 @@ void qv_learner_backtrack(struct qv_learner *learner, uint32_t level)
     if (level >= learner->level)
         return;
     while (learner->trail_size > learner->level_start[level]) {
-        const struct qv_step *step = &learner->trail[--learner->trail_size];
+        const struct qv_learner_step *step = &learner->trail[--learner->trail_size];
         struct qv_learner_variable *variable = &learner->variables[step->side / 2];
         if (learner->trail_size < learner->propagated)
             undo_rules(learner, step);

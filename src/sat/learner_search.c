@@ -40,7 +40,7 @@ static void read_solution(const struct qv_learner *learner, int32_t *values)
         values[v] = learner->variables[v].most ? learner->low[2 * v] : learner->variables[v].phase;
 }
 
-enum qv_answer qv_learner_search(struct qv_learner *learner, uint64_t work, int32_t *values)
+enum qv_learner_answer qv_learner_search(struct qv_learner *learner, uint64_t work, int32_t *values)
 {
     uint64_t next_look = learner->work + LOOK_AT_CLOCK;
     for (uint64_t end = learner->work + work; !learner->refuted && learner->work <= end;) {

@@ -241,7 +241,7 @@ static struct qv_bit named(const struct lowering *lowering, struct qv_bit bit, q
 {
     struct qv_circuit *circuit = lowering->former.circuit;
     if (bit.sign && !lowering->former.refused) {
-        struct qv_variable *gate = &circuit->variables[bit.gate];
+        struct qv_circuit_variable *gate = &circuit->variables[bit.gate];
         gate->threshold = threshold;
         circuit->sums[gate->source].node = id;
         circuit->sums[gate->source].index = (uint32_t)index;
@@ -331,7 +331,7 @@ static void lower_inputs(struct lowering *lowering)
             steps > QV_CIRCUIT_MOST_STEPS ? refuse_steps(lowering) : qv_form_new(former, 1);
         if (!form)
             return;
-        struct qv_variable variable = {.most = (int32_t)steps, .source = i};
+        struct qv_circuit_variable variable = {.most = (int32_t)steps, .source = i};
         *form = (struct qv_form){.constant = range.lower, .count = 1};
         form->parts[0] = (struct qv_part){qv_former_add_variable(former, variable), 1};
         lowering->nodes[0].forms[i] = form;
@@ -391,7 +391,8 @@ static void lower_goals(struct lowering *lowering, struct qv_circuit *circuit)
  * forms `place` is all 0, so it can hold the new numbers. */
 static void drop_unread_inputs(struct qv_circuit *circuit, uint32_t *place)
 {
-    for (const struct qv_sum *sum = circuit->sums; sum < circuit->sums + circuit->sum_count; sum++)
+    for (const struct qv_circuit_sum *sum = circuit->sums; sum < circuit->sums + circuit->sum_count;
+         sum++)
         for (uint32_t k = 0; k < sum->count; k++)
             place[sum->addends[k].variable] = 1;
     uint32_t dropped = 0;
@@ -400,7 +401,7 @@ static void drop_unread_inputs(struct qv_circuit *circuit, uint32_t *place)
     if (8 * dropped <= circuit->input_count)
         return;
     for (uint32_t v = 0, kept = 0; v < circuit->variable_count; v++) {
-        struct qv_variable variable = circuit->variables[v];
+        struct qv_circuit_variable variable = circuit->variables[v];
         bool gate = v >= circuit->input_count;
         bool keep = gate || place[v];
         variable.next_gate -= gate && variable.next_gate != QV_NO_GATE ? dropped : 0;
@@ -408,7 +409,8 @@ static void drop_unread_inputs(struct qv_circuit *circuit, uint32_t *place)
         place[v] = kept;
         kept += keep;
     }
-    for (struct qv_sum *sum = circuit->sums; sum < circuit->sums + circuit->sum_count; sum++) {
+    for (struct qv_circuit_sum *sum = circuit->sums; sum < circuit->sums + circuit->sum_count;
+         sum++) {
         sum->first_gate -= sum->first_gate != QV_NO_GATE ? dropped : 0;
         for (uint32_t k = 0; k < sum->count; k++)
             sum->addends[k].variable = place[sum->addends[k].variable];

@@ -59,14 +59,14 @@ static uint32_t atom_of(struct qv_sat_record *record, uint32_t v, uint32_t above
     if (*atom)
         return *atom - 1;
     const struct qv_circuit *circuit = record->circuit;
-    const struct qv_variable *variable = &circuit->variables[v];
+    const struct qv_circuit_variable *variable = &circuit->variables[v];
     const struct qv_proof *proof = record->query->proof;
     if (v < circuit->input_count) {
         qv_proof_put_whole(record->atoms, qv_proof_element(proof, 0, variable->source));
         qv_proof_put_double(record->atoms,
                             record->query->ranges.lower[0][variable->source] + above + 1);
     } else {
-        const struct qv_sum *sum = qv_circuit_sum(circuit, v);
+        const struct qv_circuit_sum *sum = qv_circuit_sum(circuit, v);
         qv_proof_put_whole(record->atoms, qv_proof_element(proof, sum->node, sum->index));
         qv_proof_put_double(record->atoms, variable->threshold);
     }

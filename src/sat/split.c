@@ -56,7 +56,7 @@ static bool place_gates(struct qv_splitter *splitter)
     if (!layer || !start)
         return false;
     for (uint32_t g = circuit->input_count; g < circuit->variable_count; g++) {
-        const struct qv_sum *sum = qv_circuit_sum(circuit, g);
+        const struct qv_circuit_sum *sum = qv_circuit_sum(circuit, g);
         if (sum->upper - sum->lower >= SETTLED)
             return false;
         for (uint32_t k = 0; k < sum->count; k++)
@@ -82,7 +82,7 @@ static bool take_rows(struct qv_splitter *splitter)
 {
     struct qv_circuit *circuit = splitter->circuit;
     for (uint32_t g = circuit->input_count; g < circuit->variable_count; g++) {
-        const struct qv_sum *sum = qv_circuit_sum(circuit, g);
+        const struct qv_circuit_sum *sum = qv_circuit_sum(circuit, g);
         uint32_t at = splitter->slot[g] / BLOCK;
         for (uint32_t k = 0; k < sum->count; k++) {
             struct row *row = &splitter->rows[2 * (size_t)sum->addends[k].variable];
@@ -106,7 +106,7 @@ static void fill(struct qv_splitter *splitter, block *slack)
 {
     const struct qv_circuit *circuit = splitter->circuit;
     for (uint32_t g = circuit->input_count; g < circuit->variable_count; g++) {
-        const struct qv_sum *sum = qv_circuit_sum(circuit, g);
+        const struct qv_circuit_sum *sum = qv_circuit_sum(circuit, g);
         uint32_t at = splitter->slot[g] / BLOCK;
         uint32_t lane = splitter->slot[g] % BLOCK;
         slack[at][lane] = (int16_t)(sum->upper - circuit->variables[g].least);

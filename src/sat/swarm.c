@@ -15,7 +15,7 @@ struct stage {
     lanes total;
     lanes favour; /* a random factor on its pull, so that lanes recruit different gates */
     lanes seed;   /* 1 in the lanes that are after its goal */
-    struct qv_sum sum;
+    struct qv_circuit_sum sum;
     bool deep;    /* it reads a gate */
     float spread; /* the length of its weights times their variables' ranges */
 };
@@ -45,7 +45,7 @@ static void add_stages(struct qv_swarm *swarm)
 {
     const struct qv_circuit *circuit = swarm->circuit;
     for (uint32_t s = 0; s < circuit->sum_count; s++) {
-        const struct qv_sum sum = circuit->sums[s];
+        const struct qv_circuit_sum sum = circuit->sums[s];
         if (sum.first_gate == QV_NO_GATE)
             continue;
         bool deep = false;
