@@ -203,7 +203,8 @@ static inline bool qv_check_fixed(const struct qv_checker *checker, uint32_t v)
 /* The least of factor * X. */
 static inline qv_wide qv_check_least(const struct qv_checker *checker, uint32_t v, int64_t factor)
 {
-    return (qv_wide)factor * (factor > 0 ? checker->lower[v] : checker->upper[v]);
+    int64_t width = checker->upper[v] - checker->lower[v];
+    return (qv_wide)factor * (checker->lower[v] + (width & factor >> 63));
 }
 
 /* A variable's range in its own units, which doubles hold exactly. */

@@ -28,7 +28,8 @@ static inline qv_wide qv_wide_max(qv_wide a, qv_wide b)
 
 static inline qv_wide qv_wide_abs(qv_wide a)
 {
-    return a < 0 ? -a : a;
+    qv_wide sign = a >> 127; /* a branch on it would be mispredicted half of the time */
+    return (a ^ sign) - sign;
 }
 
 /* The bits of the magnitude. */

@@ -3,8 +3,8 @@
  * It takes the variables from the last to the first. A sum is replaced by its row. A neuron with
  * the coefficient g is split as g * Y = (g * Y - q * X) + q * X for any q, and the bracket is
  * replaced by its least value. What is left on the inputs is least at a corner of their box. */
-#include "base/vector.h"
 #include "check/checker.h"
+#include "check/rows.h"
 
 #include <stdlib.h>
 
@@ -94,13 +94,12 @@ qv_wide qv_ledger_least(const struct qv_checker *checker, uint32_t first, size_t
 }
 
 /* Rows on the same variables, which wait to be added to those variables' coefficients together. */
-enum { MOST_WAITING = 8, FRACTION_BITS = 12 };
+enum { FRACTION_BITS = 12 };
 struct waiting {
-    size_t count;
-    int fraction; /* bits of their multipliers */
+    enum qv_simd simd;
+    struct qv_rows rows;
+    const struct qv_check_variable *sum[QV_MOST_ROWS];
     uint32_t end; /* they read no variable from this one on */
-    const struct qv_check_variable *sum[MOST_WAITING];
-    int64_t multiplier[MOST_WAITING];
 
     /* The rows of this node so far. */
     qv_id node;
@@ -108,48 +107,16 @@ struct waiting {
     qv_wide all, charged;
 };
 
-typedef int64_t eight_sums __attribute__((vector_size(64), aligned(8), may_alias));
-typedef int32_t eight_weights __attribute__((vector_size(32), aligned(4), may_alias));
-
-/* Takes the columns from `done` on in blocks of `eights` times eight, and says how far it got. */
-QV_INLINE size_t add_columns(const struct waiting *waiting, const int32_t *const *weight,
-                             int64_t *target, size_t done, size_t length, size_t eights)
+static void add_rows(int64_t *coefficient, struct waiting *waiting)
 {
-    for (; done + 8 * eights <= length; done += 8 * eights) {
-        eight_sums total[4] = {{0}};
-        for (size_t row = 0; row < waiting->count; row++) {
-#pragma GCC unroll 4
-            for (size_t k = 0; k < eights; k++) {
-                eight_weights w = ((const eight_weights *)(weight[row] + done))[k];
-                total[k] += waiting->multiplier[row] *
-                            (eight_sums){w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]};
-            }
-        }
-#pragma GCC unroll 4
-        for (size_t k = 0; k < eights; k++)
-            ((eight_sums *)(target + done))[k] += total[k] >> waiting->fraction;
-    }
-    return done;
-}
-
-QV_VECTORISED static void add_rows(int64_t *coefficient, struct waiting *waiting)
-{
-    const int32_t *weight[MOST_WAITING];
-    for (size_t r = 0; waiting->count && r < waiting->sum[0]->run_count; r++) {
+    struct qv_rows *rows = &waiting->rows;
+    for (size_t r = 0; rows->count && r < waiting->sum[0]->run_count; r++) {
         struct qv_weight_run run = waiting->sum[0]->runs[r];
-        for (size_t row = 0; row < waiting->count; row++)
-            weight[row] = waiting->sum[row]->runs[r].weight;
-        int64_t *target = coefficient + run.first;
-        size_t done = add_columns(waiting, weight, target, 0, run.length, 4);
-        for (done = add_columns(waiting, weight, target, done, run.length, 1); done < run.length;
-             done++) {
-            int64_t total = 0;
-            for (size_t row = 0; row < waiting->count; row++)
-                total += waiting->multiplier[row] * weight[row][done];
-            target[done] += total >> waiting->fraction;
-        }
+        for (size_t row = 0; row < rows->count; row++)
+            rows->weight[row] = waiting->sum[row]->runs[r].weight;
+        QV_KERNEL_FOR(waiting->simd, qv_rows_add)(rows, run.length, coefficient + run.first);
     }
-    waiting->count = waiting->end = 0;
+    rows->count = waiting->end = 0;
 }
 
 QV_INLINE bool reads_alike(const struct qv_check_variable *a, const struct qv_check_variable *b)
@@ -198,19 +165,20 @@ QV_INLINE void substitute_sum(struct qv_checker *checker, uint32_t v, int64_t g,
                               ((multiplier * sum->bias - size * sum->now.band) >> fraction));
     if (!size)
         return;
-    if (waiting->count == MOST_WAITING ||
-        (waiting->count && (fraction != waiting->fraction || !reads_alike(sum, waiting->sum[0]))))
+    if (waiting->rows.count == QV_MOST_ROWS ||
+        (waiting->rows.count &&
+         (fraction != waiting->rows.fraction || !reads_alike(sum, waiting->sum[0]))))
         add_rows(ledger->coefficient, waiting);
     for (const struct qv_weight_run *run = sum->runs;
-         !waiting->count && run < sum->runs + sum->run_count; run++) {
+         !waiting->rows.count && run < sum->runs + sum->run_count; run++) {
         qv_ledger_mark(ledger, run->first, run->length);
         ledger->total -= (qv_wide)(small * QV_FIXED_LIMIT) * run->length;
         waiting->end =
             run->first + run->length > waiting->end ? run->first + run->length : waiting->end;
     }
-    waiting->fraction = fraction;
-    waiting->sum[waiting->count] = sum;
-    waiting->multiplier[waiting->count++] = multiplier;
+    waiting->rows.fraction = fraction;
+    waiting->sum[waiting->rows.count] = sum;
+    waiting->rows.multiplier[waiting->rows.count++] = multiplier;
 }
 
 /* A fixed variable need pass nothing on. A neuron whose slopes were given does all the same: the
@@ -289,7 +257,10 @@ QV_INLINE void substitute_inputs(struct qv_checker *checker, size_t first, size_
 QV_VECTORISED static void substitute_all(struct qv_checker *checker, unsigned mode, uint32_t stop)
 {
     struct qv_ledger *ledger = &checker->ledger;
-    struct waiting waiting = {0};
+    struct waiting waiting;
+    waiting.simd = qv_simd_choose(QV_SIMD_AVX512);
+    waiting.rows.count = waiting.end = 0;
+    waiting.node = QV_NO_NODE;
     for (size_t word = ledger->top + 1; word-- > checker->inputs / 64;)
         while (ledger->live[word]) {
             uint32_t v = 64 * (uint32_t)word + 63 - (uint32_t)__builtin_clzll(ledger->live[word]);
