@@ -252,7 +252,8 @@ static size_t threads_for(const struct forest *forest)
     double nodes = 0;
     for (size_t t = 0; t < forest->count; t++)
         nodes += (double)forest->trees[t].budget;
-    double weights = (double)slice->forward.start[slice->count / QV_WIDTH] * QV_WIDTH;
+    size_t blocks = slice->count / QV_WIDTH;
+    double weights = (double)slice->forward.start[blocks] * QV_WIDTH;
     return (size_t)qv_clamp(qv_min(nodes * weights / THREAD_WORK, qv_query_threads(slice->query)),
                             1, MOST_THREADS);
 }

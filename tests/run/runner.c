@@ -171,19 +171,19 @@ static struct qv_graph *one_layer(struct qv_term term, size_t inputs, size_t siz
 
 /* Most rows are mostly at the value which is stored as 0; some are wholly so, and some not at all.
  */
-static void check_sparse_rows(size_t size, uint32_t filters, bool integer, size_t rows)
+static void check_sparse_rows(size_t inputs, uint32_t filters, bool integer, size_t rows)
 {
     struct qv_random random = {rows};
     struct qv_graph *graph =
-        one_layer(qv_term_dense(0, size, filters, NULL), size, filters, integer);
-    double *input = QV_NEW(&graph->arena, double, rows *size);
-    for (size_t i = 0; i < rows * size; i++) {
-        size_t kind = i / size % 8;
+        one_layer(qv_term_dense(0, inputs, filters, NULL), inputs, filters, integer);
+    double *input = QV_NEW(&graph->arena, double, rows *inputs);
+    for (size_t i = 0; i < rows * inputs; i++) {
+        size_t kind = i / inputs % 8;
         bool live = kind == 3 || (kind != 5 && qv_random_below(&random, 8) == 0);
         input[i] = live ? qv_random_between(&random, -127, 127) : integer ? -128 : 0;
     }
     char name[64];
-    snprintf(name, sizeof name, "%zu by %u, integer %d", size, filters, integer);
+    snprintf(name, sizeof name, "%zu by %u, integer %d", inputs, filters, integer);
     check_rows(graph, name, input, rows);
     qv_graph_free(graph);
 }
