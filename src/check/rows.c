@@ -10,7 +10,8 @@ typedef uint64_t parts __attribute__((vector_size(8 * WIDTH))); /* of sums, whic
 QV_INLINE parts times(int64_t multiplier, const int32_t *weight)
 {
 #if QV_FLOATS == 16
-    return (parts)_mm512_cvtepi32_epi64(_mm256_loadu_epi32(weight)) * (uint64_t)multiplier;
+    return (parts)_mm512_cvtepi32_epi64(_mm256_loadu_si256((const void *)weight)) *
+           (uint64_t)multiplier;
 #elif QV_FLOATS == 8
     __m256i wide = _mm256_cvtepi32_epi64(_mm_loadu_si128((const void *)weight));
     __m256i low = _mm256_set1_epi64x(multiplier);

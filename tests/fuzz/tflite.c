@@ -1,4 +1,4 @@
-/* Sources: src/base/?*.c src/read/{array,flatbuffer}.c src/read/tflite*.c
+/* Sources: src/base/?*.c src/read/{array,flatbuffer}.c src/read/tflite.c src/read/tflite/?*.c
  * Sources: src/ir/?*.c
  * Seeds: tests/data/tflite/?*.tflite
  */
