@@ -47,7 +47,10 @@ QV_INLINE void multiply(const qv_floats *weight, const struct qv_listing *listin
 {
     const struct qv_listed *end = listing->entries + listing->start[g + 1];
     for (size_t first = 0; first < QV_WIDTH; first += ROWS) {
-        qv_vector sum[ROWS] = {{0}};
+        qv_vector sum[ROWS];
+#pragma GCC unroll 16
+        for (size_t n = 0; n < ROWS; n++)
+            sum[n] = qv_all(0);
         for (const struct qv_listed *at = listing->entries + listing->start[g]; at < end; at++) {
             qv_vector value = QV_LANES(values, at->column);
             const float *row = weight[at->position] + first;
