@@ -3,7 +3,7 @@
 #include "check/loop.h"
 
 /* What the weights take of 64 bits, the multipliers lack. */
-enum { WHOLE_WEIGHT_BITS = 29, REAL_WEIGHT_BITS = 25, MOST_SHIFT = 60 };
+enum { WHOLE_WEIGHT_BITS = 29, REAL_WEIGHT_BITS = 25, MOST_SHIFT = 60, MOST_FINER = 16 };
 
 static int min_int(int a, int b)
 {
@@ -29,11 +29,17 @@ static int scale_of(const struct qv_checker *checker, qv_id node)
     return checker->variables[checker->nodes[node].values].scale;
 }
 
+/* At which the constants of a sum still fit. */
+static int finest_precision(const struct qv_node *node)
+{
+    return min_int(QV_MOST_SCALE, 96 - bits_of(largest_of(node->affine.constant, node->size)));
+}
+
 /* The equations of a sum are held in units of 2^-precision. */
 static int choose_precision(const struct qv_checker *checker, const struct qv_node *node)
 {
     const struct qv_affine *affine = &node->affine;
-    int precision = min_int(QV_MOST_SCALE, 96 - bits_of(largest_of(affine->constant, node->size)));
+    int precision = finest_precision(node);
     int bits = node->integer ? WHOLE_WEIGHT_BITS : REAL_WEIGHT_BITS;
     int exact = 0; /* at which whole weights stay whole */
     for (const struct qv_term *term = affine->terms; term < affine->terms + affine->term_count;
@@ -46,6 +52,31 @@ static int choose_precision(const struct qv_checker *checker, const struct qv_no
     return node->integer ? min_int(precision, exact) : precision;
 }
 
+/* A nearly dead neuron would drown in the rounding that suits its neighbours, so each filter of a
+ * real layer gets the bits that its own weights leave room for. They are kept in `shift`. */
+static int refine_filters(struct qv_checker *checker, qv_id id, int precision)
+{
+    const struct qv_node *node = &checker->graph->nodes[id];
+    const struct qv_term *term = node->affine.terms;
+    if (node->integer || node->affine.term_count != 1 || term->row_start)
+        return 0;
+    double *largest = QV_NEW(&checker->arena, double, term->filters);
+    size_t count = qv_term_weight_count(term, node->size);
+    for (size_t k = 0; largest && k < count; k += term->filters)
+        for (size_t f = 0; f < term->filters; f++)
+            largest[f] = qv_max(fabs(term->weight[k + f]), largest[f]);
+    int finest = min_int(precision + MOST_FINER, finest_precision(node));
+    int most = 0;
+    for (size_t i = 0; largest && i < node->size; i++) {
+        int own = scale_of(checker, term->source) + REAL_WEIGHT_BITS -
+                  bits_of(largest[i % term->filters]);
+        int finer = min_int(own, finest) - precision;
+        checker->variables[qv_check_element(checker, id, i)].shift = finer;
+        most = finer > most ? finer : most;
+    }
+    return most;
+}
+
 /* Each weight is within a half of its true value. A convolution's come out filter by filter. */
 static int32_t *round_weights(struct qv_checker *checker, qv_id id, const struct qv_term *term,
                               int precision, int32_t *widest)
@@ -54,9 +85,10 @@ static int32_t *round_weights(struct qv_checker *checker, qv_id id, const struct
     size_t filters = term->row_start ? 1 : term->filters;
     size_t length = count / filters;
     int32_t *weights = QV_NEW(&checker->arena, int32_t, count);
-    double factor = qv_two_to(precision - scale_of(checker, term->source));
     bool rounded = false;
-    for (size_t f = 0; weights && f < filters; f++)
+    for (size_t f = 0; weights && f < filters; f++) {
+        int finer = checker->variables[qv_check_element(checker, id, f)].shift;
+        double factor = qv_two_to(precision + finer - scale_of(checker, term->source));
         for (size_t k = 0; k < length; k++) {
             double weight = term->weight[k * filters + f];
             int32_t whole = (int32_t)rint(weight * factor);
@@ -64,6 +96,7 @@ static int32_t *round_weights(struct qv_checker *checker, qv_id id, const struct
             weights[f * length + k] = whole;
             *widest = whole > *widest ? whole : -whole > *widest ? -whole : *widest;
         }
+    }
     checker->nodes[id].rounded_weights |= rounded;
     return weights;
 }
@@ -153,7 +186,7 @@ static bool lay_rows(struct qv_checker *checker, qv_id id, int precision)
         sum->run_count = (uint32_t)count;
         sum->widest = widest;
         sum->readers = readers;
-        sum->bias = qv_times_floor(affine->constant[i], 1, precision);
+        sum->bias = qv_times_floor(affine->constant[i], 1, precision + sum->shift);
         runs += count;
     }
     return true;
@@ -172,24 +205,27 @@ static bool lay_sums(struct qv_checker *checker, qv_id id)
     struct qv_row_sums *sums = QV_NEW(&checker->arena, struct qv_row_sums, node->size);
     if (precision < 0)
         return too_large(checker, id);
+    int most_shift = MOST_SHIFT - refine_filters(checker, id, precision);
     if (!lay_rows(checker, id, precision))
         return false;
     qv_wide mass = 0;
     for (size_t i = 0; i < node->size; i++) {
-        sums[i] = qv_check_sum_row(checker, qv_check_element(checker, id, i), precision);
-        mass = qv_wide_max(mass, sums[i].mass + sums[i].band);
+        uint32_t v = qv_check_element(checker, id, i);
+        int finer = checker->variables[v].shift;
+        sums[i] = qv_check_sum_row(checker, v, precision + finer);
+        mass = qv_wide_max(mass, qv_shift_ceiling(sums[i].mass + sums[i].band, -finer));
     }
-    int shift = min_int(qv_wide_bits(mass) - QV_FIXED_BITS, min_int(precision, MOST_SHIFT));
+    int shift = min_int(qv_wide_bits(mass) - QV_FIXED_BITS, min_int(precision, most_shift));
     shift = shift < 0 ? 0 : shift;
     if (mass >> shift >= QV_FIXED_LIMIT / 4)
         return too_large(checker, id);
     for (size_t i = 0; i < node->size; i++) {
         uint32_t v = qv_check_element(checker, id, i);
         checker->variables[v].scale = precision - shift;
-        checker->variables[v].shift = shift;
+        int own = checker->variables[v].shift += shift;
         checker->variables[v].now.band = sums[i].band;
-        qv_check_narrow(checker, v, qv_shift_floor(sums[i].lower - sums[i].band, -shift),
-                        qv_shift_ceiling(sums[i].upper + sums[i].band, -shift));
+        qv_check_narrow(checker, v, qv_shift_floor(sums[i].lower - sums[i].band, -own),
+                        qv_shift_ceiling(sums[i].upper + sums[i].band, -own));
     }
     return true;
 }

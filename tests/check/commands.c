@@ -151,3 +151,15 @@ Test(check_commands, a_failed_write_stops_the_run)
     assert_refused("cannot write a certificate in proofs", DUELS, "--eps", "1", "--certificates",
                    "proofs");
 }
+
+/* y is 0.3 x[0] + 0.7 x[1], so at least 0.3. On the grid of the first neuron's weights, those of
+ * the second would be off by a thousandth. */
+Test(check_commands, a_faint_neuron_keeps_its_precision)
+{
+    scratch_text("faint.qnn", "qnn 1\ninput x float32 shape 2\nsum a real 2 dense x\n1 1\n"
+                              "0.000003 0.000007\nmap h a relu\nsum y real 1 dense h\n0 100000\n"
+                              "output y float32\nend\n");
+    scratch_text("faint.csv", "1.5,0.5\n");
+    expect_verdicts("v", "faint.qnn", "--inputs", "faint.csv", "--eps", "0.5", "--assert",
+                    "y[0] > 0.2999", "--trust", "checked");
+}
