@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Binarized networks: the figures of docs/sat.md, on one core.
+"""Binarized networks: the figures of docs/benchmarks.md, on one core.
 
 Usage: binary.py [PART...], where a part is sparse, engines, fresh, signs or finn. All by default.
 MiniSatCS is not run: its times are those that the corpus records.

@@ -68,6 +68,13 @@ def binarized() -> Iterator[Batch]:
         yield Batch(corpus("bnn/sparse", f"{model}.onnx"), options)
 
 
+def finn() -> Iterator[Batch]:
+    for model in ("TFC_1W1A", "TFC_1W2A", "TFC_2W2A"):
+        options: list[object] = ["--inputs", corpus("bnn/qonnx", f"{model}.x.npy")]
+        options += ["--range", "0:1", "--eps", "16/255real"]
+        yield Batch(corpus("bnn/qonnx", f"{model}.onnx"), options)
+
+
 def equilibria() -> Iterator[Batch]:
     for model in ("fcx40", "fcx87"):
         meta = json.loads(corpus("mondeq", model, "meta.json").read_text())
@@ -102,6 +109,7 @@ SUITES: dict[str, Callable[[], Iterator[Batch]]] = {
     "eran": lambda: iter([images("mnist_6x100", "0.026"), images("mnist_convsmall", "0.12")]),
     "acas": acas,
     "binarized": binarized,
+    "finn": finn,
     "equilibria": equilibria,
 }
 
