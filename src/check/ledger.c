@@ -94,10 +94,16 @@ qv_wide qv_ledger_least(const struct qv_checker *checker, uint32_t first, size_t
 }
 
 /* Rows on the same variables, which wait to be added to those variables' coefficients together. */
-enum { FRACTION_BITS = 12 };
+enum { FRACTION_BITS = 12, SMALL_BITS = 45 };
+
+/* A small multiplier times a weight stays below twice 2^SMALL_BITS, and is added with its fraction.
+ */
+_Static_assert((int64_t)QV_MOST_ROWS << FRACTION_BITS <= (int64_t)1 << (62 - SMALL_BITS),
+               "a sum of rows must fit");
+
 struct waiting {
     enum qv_simd simd;
-    struct qv_rows rows;
+    struct qv_row_batch rows;
     const struct qv_check_variable *sum[QV_MOST_ROWS];
     uint32_t end; /* they read no variable from this one on */
 
@@ -109,7 +115,7 @@ struct waiting {
 
 static void add_rows(int64_t *coefficient, struct waiting *waiting)
 {
-    struct qv_rows *rows = &waiting->rows;
+    struct qv_row_batch *rows = &waiting->rows;
     for (size_t r = 0; rows->count && r < waiting->sum[0]->run_count; r++) {
         struct qv_weight_run run = waiting->sum[0]->runs[r];
         for (size_t row = 0; row < rows->count; row++)
@@ -153,7 +159,7 @@ QV_INLINE void substitute_sum(struct qv_checker *checker, uint32_t v, int64_t g,
     struct qv_ledger *ledger = &checker->ledger;
     const struct qv_check_variable *sum = &checker->variables[v];
     bool small = sum->shift > FRACTION_BITS &&
-                 (qv_wide)(llabs(g) >> sum->shift) * sum->widest < (int64_t)1 << 46 &&
+                 (qv_wide)(llabs(g) >> sum->shift) * sum->widest < (int64_t)1 << SMALL_BITS &&
                  sum->widest < (int64_t)1 << 40;
     int fraction = small ? FRACTION_BITS : 0;
     int64_t step = (int64_t)1 << (sum->shift - fraction);

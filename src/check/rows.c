@@ -23,7 +23,7 @@ QV_INLINE parts times(int64_t multiplier, const int32_t *weight)
 }
 
 /* Takes the columns from `done` on, that many vectors at a time, and says how far it got. */
-QV_INLINE size_t add_vectors(const struct qv_rows *rows, size_t done, size_t length,
+QV_INLINE size_t add_vectors(const struct qv_row_batch *rows, size_t done, size_t length,
                              int64_t *target, size_t vectors)
 {
     for (; done + vectors * WIDTH <= length; done += vectors * WIDTH) {
@@ -40,7 +40,7 @@ QV_INLINE size_t add_vectors(const struct qv_rows *rows, size_t done, size_t len
     return done;
 }
 
-void QV_KERNEL(qv_rows_add)(const struct qv_rows *rows, size_t length, int64_t *target)
+void QV_KERNEL(qv_rows_add)(const struct qv_row_batch *rows, size_t length, int64_t *target)
 {
     size_t done = add_vectors(rows, 0, length, target, MOST_VECTORS);
     for (done = add_vectors(rows, done, length, target, 1); done < length; done++) {

@@ -9,7 +9,7 @@
 
 enum { QV_MOST_ROWS = 32 };
 
-struct qv_rows {
+struct qv_row_batch {
     size_t count;
     int fraction; /* bits of the multipliers */
     int64_t multiplier[QV_MOST_ROWS];
@@ -17,6 +17,7 @@ struct qv_rows {
 };
 
 /* target[k] += floor(sum of multiplier[r] * weight[r][k] / 2^fraction). The sum must fit. */
-QV_DECLARE_KERNEL(void, qv_rows_add, const struct qv_rows *rows, size_t length, int64_t *target);
+QV_DECLARE_KERNEL(void, qv_rows_add, const struct qv_row_batch *rows, size_t length,
+                  int64_t *target);
 
 #endif

@@ -19,15 +19,15 @@ enum { SUM = 2, NEURON = 3 };
 
 typedef void prove(struct qv_proof_block *goal);
 
-/* Whether the steps show that y stays below `most`. */
-static bool shows(prove *steps, double most)
+/* Whether the steps show that the output stays below `most`. */
+static bool shows_on(const char *text, struct qv_box region, prove *steps, double most)
 {
-    struct qv_model model = model_from_text(KINK);
+    struct qv_model model = model_from_text(text);
     struct qv_comparison reaches = {1, &(struct qv_summand){false, 0, -1}, most, false};
     struct qv_claim_part part = {
         .property = {.violation_count = 1, .violations = &(struct qv_violation){1, &reaches}},
-        .size = 2,
-        .region = {(double[]){0, 0}, (double[]){1, 1}}};
+        .size = model.graph->nodes[0].size,
+        .region = region};
     struct qv_query *query = qv_query_new(model.graph, part.region, &part.property);
     struct qv_proof *proof = qv_proof_new(query);
     struct qv_proof_block *goal = qv_proof_draft(proof);
@@ -45,6 +45,11 @@ static bool shows(prove *steps, double most)
     qv_query_free(query);
     qv_model_release(&model);
     return accepted;
+}
+
+static bool shows(prove *steps, double most)
+{
+    return shows_on(KINK, (struct qv_box){(double[]){0, 0}, (double[]){1, 1}}, steps, most);
 }
 
 static const struct qv_proof_factor row = {QV_FACT_ROW(0), 1};
@@ -102,6 +107,35 @@ Test(check_steps, a_gap_in_a_proof_is_rejected)
     cr_expect_not(shows(without_a_leaf, 0.25));
     cr_expect_not(shows(without_a_branch, 0.25));
     cr_expect_not(shows(with_a_negative_multiplier, -2));
+}
+
+static float heavy_factor;
+static size_t heavy_repeats;
+
+static void by_a_heavy_bound(struct qv_proof_block *goal)
+{
+    struct qv_proof_factor facts[8];
+    for (size_t k = 0; k < heavy_repeats; k++)
+        facts[k] = (struct qv_proof_factor){row.of, heavy_factor};
+    qv_proof_bound(goal, &(struct qv_proof_bound){.fact_count = heavy_repeats, .facts = facts});
+}
+
+#define TIMES_32(text) TIMES_4(TIMES_4(text text))
+#define TIMES_4(text) text text text text
+
+/* y = 52 x, from 52 to 78. Each factor times the weight is about a power of two, where a limit on
+ * the rows that are added together would be reached, and repeats take it through those powers. */
+Test(check_steps, rows_that_are_added_together_do_not_wrap)
+{
+    const char *text = "qnn 1\ninput x float32 shape 1\nsum h real 32 dense x\n" TIMES_32(
+        "1.625\n") "sum y real 1 dense h\n" TIMES_32("1 ") "\noutput y float32\nend\n";
+    struct qv_box region = {(double[]){1}, (double[]){1.5}};
+    for (heavy_repeats = 1; heavy_repeats <= 8; heavy_repeats *= 2)
+        for (int ulps = -4; ulps <= 4; ulps++) {
+            heavy_factor = (float)(2 / 1.625 + ulps * 0x1p-23);
+            cr_expect_not(shows_on(text, region, by_a_heavy_bound, 10));
+            cr_expect(shows_on(text, region, by_a_heavy_bound, 79));
+        }
 }
 
 Test(check_steps, logarithms_are_rounded_up)
