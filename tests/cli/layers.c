@@ -13,7 +13,7 @@ Test(layers, agree_with_the_interpreter)
                     "tflite-reference", "--inputs", DUMPS "keras_signal_int8/0.npy", "--against",
                     DUMPS "keras_signal_int8");
     cr_expect_eq(outcome.status, 0, "%s", outcome.err);
-    expect_holds(outcome.out, "agrees on all 20 layers");
+    expect_holds(outcome.out, "agrees on all layers that it dumped, 20 of");
 }
 
 Test(layers, a_dump_holds_the_interpreters_values)
@@ -39,6 +39,29 @@ Test(layers, the_first_divergence_is_named)
     expect_holds(outcome.err, "first layer that diverges is tensor 10, FULLY_CONNECTED");
     expect_holds(outcome.err, "In row 1, element 5, the device has 77");
     cr_expect_eq(count_of(outcome.out, "\"first_divergence\":true"), 1);
+}
+
+Test(layers, text_is_read_however_a_device_prints_it)
+{
+    static const char *const printers[] = {
+        "od -An -v -td1 -w1",
+        "od -An -v -td1 -w8",
+        "od -An -v -td1 -w30 | sed 's/$/\r/'",
+        "od -An -v -td1 -w10 | sed -E 's/([0-9]) /\\1, /g; s/.*/[&]/'",
+        "od -An -v -tx1 | sed 's/ / 0x/g'",
+        "(echo logits; od -An -v -td1 -w10)"};
+    assert_shell("mkdir device; tail -c +129 '" DUMPS "fashion/11.npy' >bytes");
+    for (size_t k = 0; k < sizeof printers / sizeof *printers; k++) {
+        char command[200];
+        snprintf(command, sizeof command, "cat bytes | %s >device/11.TXT", printers[k]);
+        assert_shell(command);
+        struct outcome outcome = run_program(REFERENCE, "--against", "device");
+        cr_expect_eq(outcome.status, 0, "%s: %s", printers[k], outcome.err);
+    }
+    assert_shell("od -An -v -tu1 bytes >device/11.TXT");
+    expect_holds(run_program(REFERENCE, "--against", "device").out, "That is no int8");
+    assert_shell("od -An -v -td1 -w10 bytes | sed 's/^/3 /' >device/11.TXT");
+    assert_refused("a column more", REFERENCE, "--against", "device");
 }
 
 Test(layers, nothing_agrees_vacuously)

@@ -1,5 +1,6 @@
 #include "cli/release/dump.h"
 
+#include "base/file.h"
 #include "verify/numbers.h"
 
 #include <ctype.h>
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MOST_NAME = 80 };
+enum { MOST_NAME = 80, MOST_TEXT = 1 << 30 };
 
 static char plain_letter(char letter)
 {
@@ -92,19 +93,77 @@ bool qv_dump_find(const char *folder, const struct qv_model_tensor *tensors, siz
                              folder, tensors[count - 1].index, tensors[count - 1].index));
 }
 
+static bool ends_in(const char *path, const char *const *extensions)
+{
+    const char *extension = strrchr(path, '.');
+    while (extension && *extensions && strcasecmp(extension, *extensions) != 0)
+        extensions++;
+    return extension && *extensions;
+}
+
+/* Whether the text is just `count` numbers, however a device's printing broke them into lines. In
+ * hexadecimal they are the bits of an integer type. */
+static bool scan_stream(struct qv_bytes text, enum qv_type type, size_t count, double *values)
+{
+    static const char gaps[] = " \t\r\n,;[]{}";
+    struct qv_range range = qv_type_range(type);
+    const char *at = (const char *)text.data;
+    for (size_t k = 0; k < count; k++) {
+        at += strspn(at, gaps);
+        char *end;
+        values[k] = strtod(at, &end);
+        if (end == at || !strchr(gaps, *end))
+            return false;
+        if (qv_type_integer(type) && strncasecmp(at, "0x", 2) == 0 && range.lower < 0 &&
+            values[k] > range.upper && values[k] <= range.upper - range.lower)
+            values[k] -= range.upper - range.lower + 1;
+        at = end;
+    }
+    return at + strspn(at, gaps) == (const char *)text.data + text.size;
+}
+
+/* Leaves the samples empty if the file is no such stream. */
+static bool read_stream(struct qv_dump_file *file, size_t rows, struct qv_error *error)
+{
+    struct qv_bytes text;
+    if (!qv_file_read(file->path, MOST_TEXT, &text, error))
+        return false;
+    size_t size = qv_shape_size(&file->tensor->shape);
+    double *values = rows * size <= text.size ? malloc(rows * size * sizeof *values) : NULL;
+    if (values && scan_stream(text, file->tensor->type, rows * size, values))
+        file->samples.values = (struct qv_array){QV_FLOAT64, {2, {rows, size}}, values};
+    else
+        free(values);
+    qv_file_release(&text);
+    return true;
+}
+
+static bool read_table(struct qv_dump_file *file, size_t rows, struct qv_error *error)
+{
+    const char *path = file->path;
+    size_t size = qv_shape_size(&file->tensor->shape);
+    if (ends_in(path, (const char *[]){".txt", ".csv", ".tsv", ".log", NULL}) &&
+        !read_stream(file, rows, error))
+        return false;
+    if (!file->samples.values.data && !qv_samples_read(path, size, &file->samples, error))
+        return qv_fail_in(
+            error, "tensor %zu, of %zu values for each of %zu samples (raw bytes go in a .bin)",
+            file->tensor->index, size, rows);
+    if (file->samples.text && (file->samples.labels.classes || file->samples.label_fault))
+        return qv_fail(error, "%s has a column more than the %zu values of tensor %zu", path, size,
+                       file->tensor->index);
+    return file->samples.values.shape.axis[0] == rows ||
+           qv_fail(error, "%s holds %zu samples, but %zu are selected; see --select", path,
+                   file->samples.values.shape.axis[0], rows);
+}
+
 bool qv_dump_open(struct qv_dump_file *file, const char *path, const struct qv_model_tensor *tensor,
                   size_t rows, struct qv_error *error)
 {
     *file = (struct qv_dump_file){.path = path, .tensor = tensor};
+    if (!ends_in(path, (const char *[]){".bin", ".raw", ".dat", NULL}))
+        return read_table(file, rows, error);
     size_t size = qv_shape_size(&tensor->shape);
-    const char *extension = strrchr(path, '.');
-    if (!extension || (strcmp(extension, ".bin") != 0 && strcmp(extension, ".raw") != 0)) {
-        if (!qv_samples_read(path, size, &file->samples, error))
-            return qv_fail_in(error, "tensor %zu", tensor->index);
-        return file->samples.values.shape.axis[0] == rows ||
-               qv_fail(error, "%s holds %zu samples, but %zu are selected; see --select", path,
-                       file->samples.values.shape.axis[0], rows);
-    }
     struct stat status;
     size_t bytes = size * qv_type_size(tensor->type);
     if (!(file->raw = fopen(path, "rbe")) || fstat(fileno(file->raw), &status) != 0)

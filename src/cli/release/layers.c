@@ -156,7 +156,7 @@ static void compare(struct comparison *comparison, const struct qv_model_tensor 
             *comparison = (struct comparison){
                 .row = row, .element = i, .expected = expected[i], .found = found[i]};
         comparison->values++;
-        comparison->largest = fmax(comparison->largest, difference);
+        comparison->largest = fmax(comparison->largest, isnan(difference) ? INFINITY : difference);
     }
     comparison->rows += comparison->values > before;
 }
@@ -247,9 +247,15 @@ static void print_divergence(const struct walk *walk, size_t k, FILE *people)
             tensor->operation);
     qv_print_text(people, tensor->name);
     fprintf(people, "'.\nIn row %zu, element %zu, the device has %s where %s gives %s.\n",
-            comparison->row, comparison->element, qv_numeral(comparison->found, 9).text,
+            comparison->row, comparison->element,
+            isnan(comparison->found) ? "NaN" : qv_numeral(comparison->found, 9).text,
             qv_subject_runtime(&walk->plan->subject), qv_numeral(comparison->expected, 9).text);
-    if (k == 0)
+    if (qv_type_integer(tensor->type) &&
+        !qv_range_inside((struct qv_range){comparison->found, comparison->found},
+                         qv_type_range(tensor->type)))
+        fprintf(people, "That is no %s: check the type that the device prints.\n",
+                qv_type_name(tensor->type));
+    else if (k == 0)
         fputs("The inputs themselves differ: check the device's preprocessing.\n", people);
     else if (!walk->device_paths[k - 1])
         fputs("The layer before it has no file, so the cause may lie earlier.\n", people);
@@ -275,7 +281,7 @@ static bool report(const struct walk *walk, struct qv_output *json, FILE *people
     if (*diverges)
         print_divergence(walk, first, people);
     else
-        fprintf(people, "\nThe device agrees on all %zu layers that it dumped, of %zu.\n", compared,
+        fprintf(people, "\nThe device agrees on all layers that it dumped, %zu of %zu.\n", compared,
                 walk->count);
     return true;
 }

@@ -82,7 +82,7 @@ static char *scan_value(struct scanner *scanner, char *text)
 static bool scan_setting(struct scanner *scanner, char *line)
 {
     char *equals = strchr(line, '=');
-    if (!equals || equals == line)
+    if (!equals || equals == line || memchr(line, ':', (size_t)(equals - line)))
         return qv_fail(scanner->error, "'%.60s' is neither 'key = value' nor a [check]", line);
     *equals = 0;
     char *key = trim(line + strspn(line, "-"));
