@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What the program costs around its engines: start-up, each query, memory and the time limit."""
+"""What the program costs around its engines: start-up, each query, memory and workers."""
 
 import statistics
 from pathlib import Path
@@ -9,6 +9,7 @@ import common
 
 STARTS = 30
 LIMIT = 1  # seconds
+HARD_IMAGE = 45  # whose proof takes about a second
 TINY = ["kws_ref_model", "pretrainedResnet_quant", "str_ww_ref_model", "vww_96_int8"]
 TINY += ["micro_speech_quantized", "person_detect"]
 
@@ -57,6 +58,31 @@ def limits() -> list[list[object]]:
     return rows
 
 
+def workers() -> list[list[object]]:
+    """Seconds on the clock with one worker and with two, the least of three runs."""
+
+    def fashion(name: str, *options: object) -> list[object]:
+        model, samples = (common.corpus("tflite", name + end) for end in (".tflite", ".x.npy"))
+        return [model, "--inputs", samples, *options]
+
+    deep, images = common.corpus("float", "mnist_6x100.onnx"), common.corpus("data", "mnist_x.npy")
+    mnist = [deep, "--inputs", images, "--scale", "1/255", "--range", "0:1", "--eps", 0.026]
+    acas = common.corpus("vnncomp", "acasxu")
+    few = [acas / "ACASXU_run2a_3_3_batch_2000.onnx", "--vnnlib", acas / "prop_2.vnnlib"]
+    jobs: dict[str, list[object]] = {
+        "1,000 images, `deeppoly`": [*mnist, "--engine", "deeppoly"],
+        "500 queries, `auto`": fashion("fashion_mlp_float", "--eps", "0.004,0.008,0.016,0.03,0.06"),
+        "one query, int8": fashion("fashion_mlp3_int8", "--eps", 8, "--select", 65),
+        "one query, float": [*mnist, "--select", HARD_IMAGE],
+        "one query, ACAS Xu": few,
+    }
+    rows: list[list[object]] = []
+    for name, words in jobs.items():
+        one, two = (min(common.run(*words, "--jobs", n).seconds for _ in range(3)) for n in (1, 2))
+        rows.append([name, one, two, one / two])
+    return rows
+
+
 def main() -> None:
     print(common.hardware(), end="\n\n")
     # A child's peak memory starts from this process's own, so measure it before that grows.
@@ -64,7 +90,8 @@ def main() -> None:
     print(common.table(header, limits()), end="\n\n")
     print(common.table(["command", "ms on the clock", "CPU ms"], start_up()), end="\n\n")
     header = ["queries", "CPU µs each, as a table", "CPU µs each, as JSON"]
-    print(common.table(header, overhead()))
+    print(common.table(header, overhead()), end="\n\n")
+    print(common.table(["job", "one worker, s", "two", "speed-up"], workers()))
 
 
 if __name__ == "__main__":

@@ -143,13 +143,6 @@ def solvers() -> list[list[object]]:
     return [tally(f"expected.csv, solver rows: {ratio} times the baseline's speed", records, 10)]
 
 
-def cores() -> list[list[object]]:
-    """One hard proof, on one core and on two."""
-    options = ["--eps", 8, "--select", 65, "--timeout", 60, "--jobs"]
-    runs = {jobs: tflite_run("fashion_mlp3_int8", *options, jobs) for jobs in (1, 2)}
-    return [tally(f"one proof, --jobs {jobs}", run.queries, 60) for jobs, run in runs.items()]
-
-
 SUITES: dict[str, Callable[[], list[list[object]]]] = {
     "published": published,
     "hard": hard,
@@ -160,7 +153,6 @@ SUITES: dict[str, Callable[[], list[list[object]]]] = {
     "incomplete": incomplete,
     "tiny": tiny,
     "solvers": solvers,
-    "cores": cores,
     "dscnn": lambda: tflite("fashion_dscnn_int8", (1,), 10),
     "speech": lambda: tflite("micro_speech_quantized", (1, 4, 16), 10),
 }
