@@ -9,13 +9,13 @@ struct qv_backward *qv_backward_new(const struct qv_graph *graph, const struct q
                                     const struct qv_lines *lines, struct qv_arena *arena)
 {
     struct qv_backward *backward = QV_NEW(arena, struct qv_backward, 1);
-    struct qv_front *fronts = QV_NEW(arena, struct qv_front, graph->count);
+    struct qv_backward_front *fronts = QV_NEW(arena, struct qv_backward_front, graph->count);
     size_t longest = 0;
     size_t taps = 1;
     for (size_t n = 0; fronts && n < graph->count; n++) {
         const struct qv_node *node = &graph->nodes[n];
-        fronts[n] = (struct qv_front){QV_NEW(arena, qv_lane_doubles, node->size),
-                                      QV_NEW(arena, bool, node->size), SIZE_MAX, 0};
+        fronts[n] = (struct qv_backward_front){QV_NEW(arena, qv_lane_doubles, node->size),
+                                               QV_NEW(arena, bool, node->size), SIZE_MAX, 0};
         size_t length = node->kind == QV_MAX ? qv_window_taps(&node->pool.window) : 0;
         taps = length > taps ? length : taps;
         length = node->size > length ? node->size : length;
@@ -57,8 +57,8 @@ static void start_watch(struct qv_backward *backward, qv_id id)
 void qv_backward_seed(struct qv_backward *backward, int lane, qv_id node, size_t index,
                       double weight)
 {
-    struct qv_front *front = &backward->fronts[node];
-    if (qv_front_enliven(front, index))
+    struct qv_backward_front *front = &backward->fronts[node];
+    if (qv_substitute_enliven(front, index))
         memset(front->coefficient[index], 0, sizeof(qv_lane_doubles));
     front->coefficient[index][lane] += weight;
     backward->seeded[lane] +=
@@ -71,7 +71,7 @@ double qv_backward_run(struct qv_backward *backward, qv_id stop, const struct qv
     enum qv_simd simd = qv_simd_choose(QV_SIMD_AVX512);
     backward->work = 0;
     for (qv_id id = (qv_id)backward->graph->count; id-- > 0;) {
-        struct qv_front *front = &backward->fronts[id];
+        struct qv_backward_front *front = &backward->fronts[id];
         if (backward->passed)
             start_watch(backward, id);
         if (front->begin >= front->end)

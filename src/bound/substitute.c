@@ -13,16 +13,16 @@ enum { VECTORS = 2 * QV_LANES / QV_FLOATS, CHANNELS = VECTORS == 2 ? 4 : 12 / VE
 #define EACH_CHANNEL _Pragma("GCC unroll 4") for (size_t b = 0; b < CHANNELS; b++)
 #define PART(doubles) ((qv_doubles *)(doubles))[h]
 
-QV_INLINE double *touch(struct qv_front *front, size_t index)
+QV_INLINE double *touch(struct qv_backward_front *front, size_t index)
 {
     double *coefficient = front->coefficient[index];
-    if (qv_front_enliven(front, index))
+    if (qv_substitute_enliven(front, index))
         EACH_VECTOR PART(coefficient) = (qv_doubles){0};
     return coefficient;
 }
 
-QV_INLINE void add_scaled(struct qv_front *front, size_t index, const double *g, double below,
-                          double above)
+QV_INLINE void add_scaled(struct qv_backward_front *front, size_t index, const double *g,
+                          double below, double above)
 {
     if (below == 0 && above == 0)
         return;
@@ -31,8 +31,9 @@ QV_INLINE void add_scaled(struct qv_front *front, size_t index, const double *g,
 }
 
 QV_INLINE void pull_channels(const double *weight, size_t filters, const qv_lane_doubles *cell,
-                             const uint32_t *rows, size_t row_count, struct qv_front *source,
-                             size_t first, const uint32_t *columns, size_t count)
+                             const uint32_t *rows, size_t row_count,
+                             struct qv_backward_front *source, size_t first,
+                             const uint32_t *columns, size_t count)
 {
     const double *w[CHANNELS];
     qv_doubles sum[CHANNELS][VECTORS];
@@ -53,7 +54,7 @@ QV_INLINE void pull_channels(const double *weight, size_t filters, const qv_lane
         if (b >= count)
             break;
         double *target = source->coefficient[first + columns[b]];
-        if (qv_front_enliven(source, first + columns[b]))
+        if (qv_substitute_enliven(source, first + columns[b]))
             EACH_VECTOR PART(target) = sum[b][h];
         else
             EACH_VECTOR PART(target) += sum[b][h];
@@ -64,7 +65,7 @@ QV_INLINE void pull_cell(struct qv_backward *backward, const struct qv_term *ter
                          const qv_lane_doubles *coefficient, size_t row_count)
 {
     const struct qv_window *window = &term->window;
-    struct qv_front *source = &backward->fronts[term->source];
+    struct qv_backward_front *source = &backward->fronts[term->source];
     const bool *fixed = backward->lines[term->source].fixed;
     size_t filters = term->filters;
     size_t depth = window->channels / term->groups;
@@ -95,7 +96,7 @@ QV_INLINE void pull_cell(struct qv_backward *backward, const struct qv_term *ter
 }
 
 QV_INLINE void pull_term(struct qv_backward *backward, const struct qv_term *term,
-                         const struct qv_front *front)
+                         const struct qv_backward_front *front)
 {
     if (term->row_start) {
         const bool *fixed = backward->lines[term->source].fixed;
@@ -124,7 +125,7 @@ QV_INLINE void pull_term(struct qv_backward *backward, const struct qv_term *ter
  * finished with that, and stop being live. */
 QV_INLINE void settle(struct qv_backward *backward, qv_id id, bool by_range)
 {
-    struct qv_front *front = &backward->fronts[id];
+    struct qv_backward_front *front = &backward->fronts[id];
     const struct qv_lines *lines = &backward->lines[id];
     double noise = 2 * backward->graph->noise;
     qv_lane_doubles bound = {0};
@@ -231,7 +232,7 @@ static void pass_through_line(struct qv_backward *backward, qv_id id, size_t ind
             ? qv_lines_map_offset(backward->graph, backward->ranges, id, index, side, *slopes)
             : qv_lines_max_offset(backward->graph, backward->box, count, side, slopes);
     backward->bound[lane] += *g * offset;
-    struct qv_front *source = &backward->fronts[qv_node_source(node, 0)];
+    struct qv_backward_front *source = &backward->fronts[qv_node_source(node, 0)];
     for (size_t k = 0; k < count; k++)
         touch(source, backward->columns[k])[lane] += *g * slopes[k];
     for (size_t k = 0; backward->passed && k < count; k++)
@@ -244,7 +245,7 @@ static void substitute_choices(struct qv_backward *backward, qv_id id,
                                const struct qv_choices *choices)
 {
     const struct qv_node *node = &backward->graph->nodes[id];
-    const struct qv_front *front = &backward->fronts[id];
+    const struct qv_backward_front *front = &backward->fronts[id];
     qv_id source = qv_node_source(node, 0);
     for (size_t i = front->begin; i < front->end; i++) {
         const struct qv_choice *choice = choices->of[id][i];
@@ -269,7 +270,7 @@ void QV_KERNEL(qv_substitute)(struct qv_backward *backward, qv_id id,
 {
     const struct qv_node *node = &backward->graph->nodes[id];
     const struct qv_lines *lines = &backward->lines[id];
-    const struct qv_front *front = &backward->fronts[id];
+    const struct qv_backward_front *front = &backward->fronts[id];
     if (choices && choices->of[id] && !by_range)
         substitute_choices(backward, id, choices);
     if (id == 0 && backward->refund_room)
@@ -282,7 +283,7 @@ void QV_KERNEL(qv_substitute)(struct qv_backward *backward, qv_id id,
         pull_term(backward, &node->affine.terms[k], front);
     if (node->kind == QV_AFFINE)
         return;
-    struct qv_front *source = &backward->fronts[qv_node_source(node, 0)];
+    struct qv_backward_front *source = &backward->fronts[qv_node_source(node, 0)];
     size_t taps = qv_substitute_taps(node);
     for (size_t i = front->begin; i < front->end; i++) {
         if (!front->live[i])

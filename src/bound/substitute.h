@@ -8,7 +8,7 @@
 typedef double qv_lane_doubles[QV_LANES] __attribute__((aligned(QV_ALIGNMENT)));
 
 /* The coefficients of one node. Only those marked `live`, all in [begin, end), hold a value. */
-struct qv_front {
+struct qv_backward_front {
     qv_lane_doubles *coefficient;
     bool *live;
     size_t begin, end;
@@ -18,7 +18,7 @@ struct qv_backward {
     const struct qv_graph *graph;
     const struct qv_ranges *ranges;
     const struct qv_lines *lines;
-    struct qv_front *fronts;
+    struct qv_backward_front *fronts;
     uint32_t *rows, *columns; /* scratch lists */
     struct qv_range *box;
     double *slopes;
@@ -35,7 +35,7 @@ static inline size_t qv_substitute_taps(const struct qv_node *node)
 }
 
 /* True if the element was not live, so that its coefficients have yet to be set. */
-QV_INLINE bool qv_front_enliven(struct qv_front *front, size_t index)
+QV_INLINE bool qv_substitute_enliven(struct qv_backward_front *front, size_t index)
 {
     if (front->live[index])
         return false;

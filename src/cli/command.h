@@ -33,7 +33,11 @@ struct qv_command {
     size_t operands; /* at most */
     unsigned groups; /* of the options that it takes */
     const char *usage, *help;
+    const char *refused; /* NULL, or those of its groups that it refuses, each as " name " */
 };
+
+/* Whether help and completion offer the option. */
+bool qv_command_offers(const struct qv_command *command, const struct qv_option_row *row);
 
 qv_command_function qv_command_verify, qv_command_radius, qv_command_optimize, qv_command_compare,
     qv_command_run, qv_command_inspect, qv_command_convert, qv_command_export, qv_command_ablate,

@@ -22,7 +22,7 @@ static void print_options(const struct qv_command *command, const char *pattern)
     printf("            %s) words='--help", pattern);
     for (size_t k = 0; k < qv_option_count(); k++) {
         struct qv_option_row row = qv_option_row(k);
-        if (row.group & command->groups)
+        if (qv_command_offers(command, &row))
             printf(" --%s", row.name);
     }
     puts("' ;;");

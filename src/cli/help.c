@@ -59,7 +59,7 @@ static void print_option(const struct qv_options *initial, const struct qv_optio
     print_beside(printf("  --%s %s", row->name, row->argument ? row->argument : ""), help);
 }
 
-static void print_options(unsigned groups)
+static void print_options(unsigned groups, const struct qv_command *only)
 {
     struct qv_options *initial = qv_options_new();
     for (size_t s = 0; s < QV_COUNT(sections); groups &= ~sections[s++].groups) {
@@ -67,7 +67,7 @@ static void print_options(unsigned groups)
             printf("\n%s\n", sections[s].title);
         for (size_t k = 0; k < qv_option_count(); k++) {
             struct qv_option_row row = qv_option_row(k);
-            if (row.group & groups & sections[s].groups)
+            if (row.group & groups & sections[s].groups && (!only || qv_command_offers(only, &row)))
                 print_option(initial, &row);
         }
     }
@@ -88,7 +88,7 @@ void qv_help_print(const struct qv_command *commands, size_t count, const struct
         puts("\nMODEL is a .qnn, a .tflite (or its C array), a .onnx or an equilibrium model as "
              ".npz,\ngzipped or not. For example:\n"
              "  qverify model.tflite --inputs x.npy --labels y.npy --eps 2");
-    print_options(groups);
+    print_options(groups, only);
     if (groups & QV_GROUP_SEARCH) {
         puts("\nEngines");
         print_beside(printf("  auto"), "the others, where each pays");

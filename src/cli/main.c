@@ -20,38 +20,39 @@ enum {
 static const struct qv_command commands[] = {
     {"verify", qv_command_verify, 1,
      QUERIES | QV_GROUP_PATTERN | QV_GROUP_ESTIMATE | QV_GROUP_VNNLIB | BATCH, "[verify] MODEL",
-     "decide properties"},
+     "decide properties", NULL},
     {"radius", qv_command_radius, 1, QUERIES | QV_GROUP_PATTERN | BATCH, "radius MODEL",
-     "per sample, the largest proved and smallest broken eps"},
+     "per sample, the largest proved and smallest broken eps", NULL},
     {"optimize", qv_command_optimize, 1, QUERIES | BATCH | QV_GROUP_OPTIMIZE, "optimize MODEL",
-     "maximise or minimise a linear function of inputs and outputs"},
+     "maximise or minimise a linear function of inputs and outputs", " assert certificates "},
     {"compare", qv_command_compare, 2, QUERIES | QV_GROUP_PATTERN | BATCH | QV_GROUP_COMPARE,
-     "compare MODEL [OTHER]", "do two networks decide alike on the region?"},
+     "compare MODEL [OTHER]", "do two networks decide alike on the region?",
+     " assert certificates "},
     {"run", qv_command_run, 1, NETWORK | QV_GROUP_OUTPUT | QV_GROUP_JSON | QV_GROUP_LAYERS,
-     "run MODEL", "the model's exact outputs"},
+     "run MODEL", "the model's exact outputs", NULL},
     {"inspect", qv_command_inspect, 1, NETWORK | QV_GROUP_JSON, "inspect MODEL",
-     "layers, bit widths, scales, ranges, what is unsupported"},
+     "layers, bit widths, scales, ranges, what is unsupported", NULL},
     {"convert", qv_command_convert, 2,
      NETWORK | QV_GROUP_QUESTION | QV_GROUP_PATTERN | QV_GROUP_OUTPUT, "convert MODEL OUT.qnn",
-     "write exactly the network that verify would check"},
+     "write exactly the network that verify would check", NULL},
     {"export", qv_command_export, 1,
      NETWORK | QV_GROUP_QUESTION | QV_GROUP_VNNLIB | QV_GROUP_SEARCH | QV_GROUP_OUTPUT,
-     "export MODEL --output F", "one query as a file for another solver"},
+     "export MODEL --output F", "one query as a file for another solver", NULL},
     {"ablate", qv_command_ablate, 1,
      QUERIES | QV_GROUP_PATTERN | QV_GROUP_VNNLIB | QV_GROUP_ABLATION, "ablate MODEL",
-     "the same queries under several settings, side by side"},
+     "the same queries under several settings, side by side", NULL},
     {"audit", qv_command_audit, 1,
      NETWORK | QV_GROUP_AUDIT | QV_GROUP_SEARCH | QV_GROUP_JSON | QV_GROUP_EVIDENCE, "audit MODEL",
-     "overflow, saturation and dead neurons, over all inputs"},
+     "overflow, saturation and dead neurons, over all inputs", " certificates "},
     {"gate", qv_command_gate, 1,
      QV_GROUP_GATE | QV_GROUP_RESUME | QV_GROUP_JOBS | QV_GROUP_JSON | QV_GROUP_OUTPUT, "gate SPEC",
-     "a release check from a file under version control"},
+     "a release check from a file under version control", NULL},
     {"report", qv_command_report, SIZE_MAX, QV_GROUP_ROOT | QV_GROUP_OUTPUT,
-     "report RESULTS... --output F", "results as one HTML page"},
+     "report RESULTS... --output F", "results as one HTML page", NULL},
     {"vectors", qv_command_vectors, SIZE_MAX, QV_GROUP_ROOT | QV_GROUP_OUTPUT, "vectors RESULTS...",
-     "counterexamples as a C header of test vectors"},
+     "counterexamples as a C header of test vectors", NULL},
     {"merge", qv_command_merge, SIZE_MAX, QV_GROUP_JSON | QV_GROUP_OUTPUT, "merge RESULTS...",
-     "join the results of shards"},
+     "join the results of shards", NULL},
 };
 
 const struct qv_command *qv_command_find(const char *name)
@@ -60,6 +61,13 @@ const struct qv_command *qv_command_find(const char *name)
         if (strcmp(name, commands[k].name) == 0)
             return &commands[k];
     return NULL;
+}
+
+bool qv_command_offers(const struct qv_command *command, const struct qv_option_row *row)
+{
+    char word[sizeof row->name + 2];
+    snprintf(word, sizeof word, " %s ", row->name);
+    return row->group & command->groups && !(command->refused && strstr(command->refused, word));
 }
 
 static volatile sig_atomic_t interruption;

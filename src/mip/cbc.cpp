@@ -106,8 +106,11 @@ void load_costs(qv_solver &solver)
 {
     const qv_column *columns = solver.program->columns;
     double reach = 0;
-    for (int c = 0; c < solver.program->count; c++)
-        reach += std::fabs(columns[c].cost) * (columns[c].range.upper - columns[c].range.lower);
+    for (int c = 0; c < solver.program->count; c++) {
+        qv_range range = columns[c].range; /* a fixed cost must not grow out of CBC's reach */
+        reach += std::fabs(columns[c].cost) *
+                 (range.upper - range.lower + 0x1p-30 * qv_range_magnitude(range));
+    }
     solver.gain = qv_clamp(16 / power_of_two(reach), 1, 1 << 30);
     for (int c = 0; c < solver.program->count; c++)
         solver.lp.setObjCoeff(c, solver.gain * columns[c].cost * solver.unit[c]);

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -342,6 +343,7 @@ int main(int count, char **arguments)
     }
     if (isinf(request.queries) && isinf(request.seconds))
         request.queries = 10000;
+    mkdir(request.output, 0777); /* if that fails, so does the writing of a finding */
     if (optind == count)
         return run_campaign(&request);
     for (int k = optind; k < count; k++)
