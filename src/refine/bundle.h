@@ -66,6 +66,7 @@ struct qv_bundle {
         } * entries;
     } forward, backward, distances;
     uint8_t *reached; /* per variable */
+    uint8_t *uses;    /* per variable: the listings that take it */
     uint32_t *groups; /* that are reached, rising */
     size_t group_count;
 };

@@ -21,6 +21,7 @@ bool QV_KERNEL(qv_bundle_init)(struct qv_bundle *bundle, const struct qv_terrain
     bundle->neurons = QV_NEW(&bundle->arena, struct qv_lane_neuron, slice->count);
     bundle->bent = QV_NEW(&bundle->arena, uint32_t, slice->count);
     bundle->reached = QV_NEW(&bundle->arena, uint8_t, slice->count);
+    bundle->uses = QV_NEW(&bundle->arena, uint8_t, slice->count);
     bundle->groups = QV_NEW(&bundle->arena, uint32_t, groups);
     take_listing(bundle, &bundle->forward, slice->forward.start[groups]);
     take_listing(bundle, &bundle->backward, slice->backward.start[groups]);
@@ -66,8 +67,10 @@ static void find_reach(struct qv_bundle *bundle)
         bool passes = false;
         for (size_t v = group * QV_WIDTH; v < (group + 1) * QV_WIDTH; v++)
             passes |= bundle->reached[v] == QV_REACHED && passes_on(bundle, v);
-        for (size_t k = tiles->start[group]; passes && k < tiles->start[group + 1]; k++)
-            bundle->reached[tiles->column[k]] |= QV_REACHED;
+        uint8_t *reached = bundle->reached;
+        const uint32_t *end = tiles->column + tiles->start[group + 1];
+        for (const uint32_t *v = tiles->column + tiles->start[group]; passes && v < end; v++)
+            reached[*v] |= QV_REACHED;
     }
     bundle->group_count = bundle->bent_count = 0;
     for (uint32_t v = 0; v < slice->count; v++) {
@@ -80,29 +83,38 @@ static void find_reach(struct qv_bundle *bundle)
     }
 }
 
-enum wanted { VALUES, MULTIPLIERS, DISTANCES };
+enum wanted { VALUES = 1, MULTIPLIERS = 2, DISTANCES = 4 };
+
+static void find_uses(struct qv_bundle *bundle)
+{
+    const struct qv_slice *slice = bundle->terrain->slice;
+    memset(bundle->uses, 0, slice->count);
+    for (size_t v = 0; v < slice->count; v++) {
+        const struct qv_bend *bend = &bundle->terrain->bends[v];
+        if (!bundle->reached[v])
+            continue;
+        bool own = bundle->reached[v] == QV_REACHED;
+        bool valued = v < slice->inputs || bend->kind != QV_BEND_FLAT || bend->arm->offset != 0;
+        bundle->uses[v] = (own && valued ? VALUES : 0) | (passes_on(bundle, v) ? MULTIPLIERS : 0) |
+                          (own && bend->kind == QV_BEND_BENT && bend->first ? DISTANCES : 0);
+    }
+}
 
 QV_INLINE void list(struct qv_bundle *bundle, struct qv_listing *listing,
                     const struct qv_tiles *tiles, enum wanted wanted)
 {
-    const struct qv_slice *slice = bundle->terrain->slice;
+    const uint8_t *uses = bundle->uses;
+    const uint32_t *column = tiles->column;
+    struct qv_listed *entries = listing->entries;
     uint32_t count = 0;
     for (size_t g = 0; g < bundle->group_count; g++) {
         size_t group = bundle->groups[g];
-        bool skipped = wanted == DISTANCES && group * QV_WIDTH >= slice->inputs;
-        for (uint32_t k = tiles->start[group]; !skipped && k < tiles->start[group + 1]; k++) {
-            uint32_t v = tiles->column[k];
-            const struct qv_bend *bend = &bundle->terrain->bends[v];
-            listing->entries[count] = (struct qv_listed){k, v};
-            if (wanted == VALUES)
-                count +=
-                    bundle->reached[v] == QV_REACHED &&
-                    (v < slice->inputs || bend->kind != QV_BEND_FLAT || bend->arm->offset != 0);
-            else if (wanted == MULTIPLIERS)
-                count += passes_on(bundle, v);
-            else
-                count +=
-                    bundle->reached[v] == QV_REACHED && bend->kind == QV_BEND_BENT && bend->first;
+        bool skipped = wanted == DISTANCES && group * QV_WIDTH >= bundle->terrain->slice->inputs;
+        uint32_t end = skipped ? 0 : tiles->start[group + 1];
+        for (uint32_t k = tiles->start[group]; k < end; k++) {
+            uint32_t v = column[k];
+            entries[count] = (struct qv_listed){k, v};
+            count += (uses[v] & wanted) != 0;
         }
         listing->start[g + 1] = count;
     }
@@ -143,6 +155,7 @@ void QV_KERNEL(qv_bundle_load)(struct qv_bundle *bundle)
     for (size_t lane = 0; lane < bundle->count; lane++)
         seed(bundle, lane);
     find_reach(bundle);
+    find_uses(bundle);
     list(bundle, &bundle->forward, &slice->forward, VALUES);
     list(bundle, &bundle->backward, &slice->backward, MULTIPLIERS);
     list(bundle, &bundle->distances, &slice->backward, DISTANCES);
