@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import common
+from search import FIXED_POINT
 
 STARTS = 30
 LIMIT = 1  # seconds
-HARD_IMAGE = 45  # whose proof takes about a second
 TINY = ["kws_ref_model", "pretrainedResnet_quant", "str_ww_ref_model", "vww_96_int8"]
 TINY += ["micro_speech_quantized", "person_detect"]
 
@@ -59,7 +59,8 @@ def limits() -> list[list[object]]:
 
 
 def workers() -> list[list[object]]:
-    """Seconds on the clock with one worker and with two, the least of three runs."""
+    """Seconds on the clock with one worker and with two, the least of three runs. Each single query
+    is the slowest proof among the first 100 samples or the instances of its set."""
 
     def fashion(name: str, *options: object) -> list[object]:
         model, samples = (common.corpus("tflite", name + end) for end in (".tflite", ".x.npy"))
@@ -69,11 +70,15 @@ def workers() -> list[list[object]]:
     mnist = [deep, "--inputs", images, "--scale", "1/255", "--range", "0:1", "--eps", 0.026]
     acas = common.corpus("vnncomp", "acasxu")
     few = [acas / "ACASXU_run2a_3_3_batch_2000.onnx", "--vnnlib", acas / "prop_2.vnnlib"]
+    digits = common.corpus("fixedpoint", "samples_mnist")
+    fixed = [common.corpus("fixedpoint", "mnist_100_q6", "model.onnx"), *FIXED_POINT, "--eps", 10]
+    fixed += ["--inputs", digits / "x.npy", "--labels", digits / "label.npy"]
     jobs: dict[str, list[object]] = {
         "1,000 images, `deeppoly`": [*mnist, "--engine", "deeppoly"],
         "500 queries, `auto`": fashion("fashion_mlp_float", "--eps", "0.004,0.008,0.016,0.03,0.06"),
-        "one query, int8": fashion("fashion_mlp3_int8", "--eps", 8, "--select", 65),
-        "one query, float": [*mnist, "--select", HARD_IMAGE],
+        "one query, int8": fashion("fashion_mlp3_int8", "--eps", 8, "--select", 32),
+        "one query, 6 bits": [*fixed, "--select", 87],
+        "one query, float": [*mnist, "--select", 57],
         "one query, ACAS Xu": few,
     }
     rows: list[list[object]] = []
