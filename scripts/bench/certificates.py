@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from common import BUILD, Record, corpus, existing, hardware, measure, run_json, table
+from common import BUILD, FIXED_POINT, Record, corpus, existing, hardware, measure, run_json, table
 
 ALLOWANCE = 0.05  # seconds that any check may take
 
@@ -41,8 +41,7 @@ class Totals:
 
 def fixed_point() -> Iterator[Batch]:
     samples = corpus("fixedpoint", "samples_mnist")
-    options: list[object] = ["--integer-inputs", "--range", "0:255", "--ties", "first"]
-    options += ["--inputs", samples / "x.npy", "--labels", samples / "label.npy"]
+    options = [*FIXED_POINT, "--inputs", samples / "x.npy", "--labels", samples / "label.npy"]
     radii = {"mnist_100_q4": 4, "mnist_100_q6": 6, "mnist_64_32_q4": 2, "mnist_64_32_q8": 3}
     for model, eps in radii.items():
         yield Batch(corpus("fixedpoint", model, "model.onnx"), [*options, "--eps", eps])

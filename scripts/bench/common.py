@@ -20,6 +20,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("QVERIFY_BUILD", ROOT / "build"))
 FRESH = BUILD / "fresh"  # what fresh.py makes
 FIRST_FAILURE = 3  # lower exit statuses are verdicts
+# How the fixed-point corpus is read.
+FIXED_POINT: list[object] = ["--integer-inputs", "--range", "0:255", "--ties", "first"]
 
 Record = dict[str, Any]
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import common
-from search import FIXED_POINT
 
 STARTS = 30
 LIMIT = 1  # seconds
@@ -71,8 +70,8 @@ def workers() -> list[list[object]]:
     acas = common.corpus("vnncomp", "acasxu")
     few = [acas / "ACASXU_run2a_3_3_batch_2000.onnx", "--vnnlib", acas / "prop_2.vnnlib"]
     digits = common.corpus("fixedpoint", "samples_mnist")
-    fixed = [common.corpus("fixedpoint", "mnist_100_q6", "model.onnx"), *FIXED_POINT, "--eps", 10]
-    fixed += ["--inputs", digits / "x.npy", "--labels", digits / "label.npy"]
+    fixed = [common.corpus("fixedpoint", "mnist_100_q6", "model.onnx"), *common.FIXED_POINT]
+    fixed += ["--inputs", digits / "x.npy", "--labels", digits / "label.npy", "--eps", 10]
     jobs: dict[str, list[object]] = {
         "1,000 images, `deeppoly`": [*mnist, "--engine", "deeppoly"],
         "500 queries, `auto`": fashion("fashion_mlp_float", "--eps", "0.004,0.008,0.016,0.03,0.06"),

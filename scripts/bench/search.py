@@ -14,11 +14,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
-from common import Record, Run, corpus, figure, hardware, run_json, table
+from common import FIXED_POINT, Record, Run, corpus, figure, hardware, run_json, table
 
 from mip import LIMIT, Network, baseline
 
-FIXED_POINT: list[object] = ["--integer-inputs", "--range", "0:255", "--ties", "first"]
 MEANING = {"robust": "verified", "nonrobust": "falsified"}
 DECIDED = ("verified", "falsified")
 

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Ends the name of a file while it is being written. */
+#define QV_PART_SUFFIX ".qverify-part"
+
 struct qv_bytes {
     const uint8_t *data;
     size_t size;

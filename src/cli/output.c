@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include "base/file.h"
 #include "cli/print.h"
 #include "verify/record.h"
 
@@ -128,7 +129,7 @@ static int create_beside(struct qv_output *output, const struct stat *existing)
         return -1;
     char *target = existing ? realpath(output->name, NULL) : strdup(output->name);
     char *path;
-    if (!target || asprintf(&path, "%s.qverify-part", target) < 0) {
+    if (!target || asprintf(&path, "%s" QV_PART_SUFFIX, target) < 0) {
         free(target);
         return -1;
     }

@@ -1,5 +1,6 @@
 #include "verify/certify.h"
 
+#include "base/file.h"
 #include "check/claim.h"
 #include "proof/buffer.h"
 #include "verify/naming.h"
@@ -288,9 +289,10 @@ char *qv_certificate_path(const struct qv_plan *plan, const struct qv_result *re
 static int write_file(const char *path, struct qv_bytes bytes)
 {
     char *partial;
-    if (asprintf(&partial, "%s.%ld.part", path, (long)getpid()) < 0)
+    if (asprintf(&partial, "%s" QV_PART_SUFFIX, path) < 0)
         return ENOMEM;
-    int file = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
+    unlink(partial); /* as a killed run may have left */
+    int file = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     int fault = file < 0 ? errno : 0;
     for (size_t done = 0; !fault && done < bytes.size;) {
         ssize_t count = write(file, bytes.data + done, bytes.size - done);

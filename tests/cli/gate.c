@@ -118,6 +118,15 @@ Test(gate, reads_a_file_as_people_save_it_from_any_folder)
         json_array_size(json_object_get(json_object_get(outcome.run, "options"), "assert")), 2);
 }
 
+Test(gate, takes_words_in_any_letter_case_and_paths_as_they_are)
+{
+    assert_shell("cp int8.qnn Int8.QNN");
+    expect_gate(0, "PASSED",
+                "GATE 1\nmodel = Int8.QNN\ninputs = x.npy\nlabels = missing.npy\n[a]\n"
+                "command = Verify\nlabels = None\nselect = 0:2\neps = 1 LSB\nties = First\n"
+                "engine = Interval, DeepPoly\ntrust = CHECKED\nmin-verified = 2 Samples\n");
+}
+
 #define LENIENT "min-verified = 1%\nbaseline = last.jsonl\n"
 
 Test(gate, finds_regressions_by_the_samples_contents)

@@ -9,6 +9,7 @@ TestSuite(resume, .init = write_duels, .fini = scratch_leave);
 enum { ROWS = 1500 };
 
 #define MANY "int8.qnn", "--inputs", "many.npy", "--eps", "2", "--jobs", "2", "--json", "r.jsonl"
+#define EVIDENCE "--counterexamples", "found", "--certificates", "proofs"
 
 /* Row r leads by 4 if 16 divides r, and otherwise by 9; radius 2 takes 4 away. */
 static const char *write_many(void)
@@ -31,18 +32,21 @@ static size_t check_what_is_kept(void)
         const char *path = text_of(query_at(kept, k), "counterexample");
         const double *input = *path ? scratch_values(path, NULL) : NULL;
         cr_assert(!input || input[0] <= input[1]);
+        path = text_of(query_at(kept, k), "certificate");
+        cr_assert(!*path || access(path, R_OK) == 0);
     }
     return json_array_size(kept.queries);
 }
 
 static void finish_many(const char *verdicts)
 {
-    cr_assert_eq(run_program(MANY, "--counterexamples", "found", "--resume").status, 1);
+    cr_assert_eq(run_program(MANY, EVIDENCE, "--resume").status, 1);
     struct outcome all = records_in("r.jsonl");
     cr_expect_str_eq(verdicts_of(all), verdicts);
     cr_expect_eq(number_of(all.summary, "falsified"), ceil(ROWS / 16.0));
     cr_expect_eq(check_what_is_kept(), ROWS);
-    assert_shell("! ls . found | grep qverify-part");
+    assert_shell("test $(qverify-check int8.qnn proofs | grep -c accepted) = 1500\n"
+                 "! ls . found proofs | grep part");
 }
 
 static off_t size_of(const char *path)
@@ -58,8 +62,7 @@ Test(resume, no_signal_loses_a_result)
     size_t kept = 0;
     for (size_t k = 0; k < sizeof signals / sizeof *signals; k++) {
         off_t before = size_of("r.jsonl");
-        pid_t pid =
-            program_start((const char *[]){MANY, "--counterexamples", "found", "--resume", NULL});
+        pid_t pid = program_start((const char *[]){MANY, EVIDENCE, "--resume", NULL});
         siginfo_t ended = {0};
         while (size_of("r.jsonl") < before + 3000 && !ended.si_pid)
             waitid(P_PID, (id_t)pid, &ended, WEXITED | WNOHANG | WNOWAIT);
@@ -78,13 +81,24 @@ Test(resume, a_full_disk_loses_no_result)
     struct rlimit before;
     getrlimit(RLIMIT_FSIZE, &before);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){20000, before.rlim_max});
-    assert_refused("r.jsonl: File too large", MANY, "--counterexamples", "found");
+    assert_refused("r.jsonl: File too large", MANY, EVIDENCE);
     size_t kept = check_what_is_kept();
     cr_expect_gt(kept, 50);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){5000, before.rlim_max});
-    assert_refused("r.jsonl: File too large", MANY, "--counterexamples", "found", "--resume");
+    assert_refused("r.jsonl: File too large", MANY, EVIDENCE, "--resume");
     setrlimit(RLIMIT_FSIZE, &before);
     cr_expect_eq(check_what_is_kept(), kept);
+    finish_many(verdicts);
+}
+
+Test(resume, a_certificate_that_cannot_be_written_is_not_named)
+{
+    const char *verdicts = write_many();
+    assert_shell(
+        "mkdir -p proofs/row700_eps2lsb.qvc; echo cut >proofs/row9_eps2lsb.qvc.qverify-part");
+    assert_refused("cannot write a certificate in proofs", MANY, EVIDENCE);
+    cr_expect_gt(check_what_is_kept(), 50);
+    assert_shell("rmdir proofs/row700_eps2lsb.qvc; ! grep row700_ r.jsonl");
     finish_many(verdicts);
 }
 

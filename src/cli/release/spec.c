@@ -85,7 +85,7 @@ static const char *beside_spec(struct qv_spec *spec, const char *path)
     return joined ? joined : path;
 }
 
-/* Spellings that a file invites and a command line does not: "yes", and "1, 2" or "2 lsb". */
+/* Spellings that a file invites and a command line does not: "yes", "CMSIS-NN", "1, 2", "2 lsb". */
 static const char *option_text(struct qv_spec *spec, const struct qv_option_row *row,
                                const char *value)
 {
@@ -105,7 +105,7 @@ static const char *option_text(struct qv_spec *spec, const struct qv_option_row 
                     (strchr(",:/", text[used - 1]) || strchr(",:/", next) ||
                      (isdigit((unsigned char)text[used - 1]) && isalpha((unsigned char)next)));
         if (!idle)
-            text[used++] = *at;
+            text[used++] = (char)tolower((unsigned char)*at);
     }
     text[used] = 0;
     return text;
@@ -120,11 +120,16 @@ static bool applies(const struct key *key, const struct qv_command *command)
     return key->position <= COMMAND || qv_limit_applies(QV_MAX_REGRESSIONS, command->name);
 }
 
+static bool is_none(const char *value)
+{
+    return strcasecmp(value, "none") == 0;
+}
+
 static bool has_any(const struct qv_spec_section *section, const char *keys)
 {
     for (const struct qv_spec_line *line = section->lines; line < section->lines + section->count;
          line++)
-        if (qv_word_among(line->key, strlen(line->key), keys) && strcmp(line->value, "none") != 0)
+        if (qv_word_among(line->key, strlen(line->key), keys) && !is_none(line->value))
             return true;
     return false;
 }
@@ -159,7 +164,7 @@ static bool apply(struct qv_spec *spec, struct qv_gate_check *check, const struc
                   struct qv_spec_line *line, struct qv_error *error)
 {
     const char *value = line->value;
-    if (strcmp(value, "none") == 0 && key->row.kind != QV_OPTION_CHOICE)
+    if (is_none(value) && key->row.kind != QV_OPTION_CHOICE)
         return true;
     if (key->kind == LIMIT)
         return qv_limit_parse(key->position, value, &check->limits[key->position], error);
@@ -204,8 +209,10 @@ static bool choose_command(const struct qv_spec *spec, struct qv_gate_check *che
     const struct qv_spec_line *line = find_line(own, own_keys[COMMAND]);
     line = line ? line : find_line(top, own_keys[COMMAND]);
     const char *name = line ? line->value : "verify";
-    if (qv_word_among(name, strlen(name), "verify|radius|audit|compare"))
-        check->command = qv_command_find(name);
+    static const char *const known[] = {"verify", "radius", "audit", "compare"};
+    for (size_t k = 0; k < QV_COUNT(known); k++)
+        if (strcasecmp(name, known[k]) == 0)
+            check->command = qv_command_find(known[k]);
     return check->command ||
            qv_fail(error, "%s: line %zu: the command is verify, radius, audit or compare, not '%s'",
                    spec->path, line ? line->number : own->number, name);
