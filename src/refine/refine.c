@@ -68,6 +68,7 @@ static void take_turns(struct qv_query *query)
 {
     double gap = qv_refine_pass(query, 0);
     double nodes = FIRST_NODES;
+    double long_turn = 0;
     while (!over(query)) {
         double start = qv_now();
         double before = gap;
@@ -76,11 +77,17 @@ static void take_turns(struct qv_query *query)
         if (nodes > FIRST_NODES && !over(query))
             qv_deeppoly_run(query);
         double seconds = qv_now() - start;
-        double turn = seconds * (gap < (1 - WORTHWHILE) * before ? SHORT_TURN : LONG_TURN);
+        bool paid = gap < (1 - WORTHWHILE) * before;
+        /* The search starts afresh, so its turns grow even if the passes have run out of nodes. */
+        long_turn = paid ? long_turn : qv_max(LONG_TURN * seconds, GROWTH * long_turn);
+        double turn = paid ? SHORT_TURN * seconds : long_turn;
 
-        /* The last pass is sized to end in time, and a smaller one would gain nothing. */
-        double growth = 0.85 * (query->deadline - qv_now() - turn) / seconds;
-        if (!search_for(query, growth > 1 && !isnan(gap) ? turn : INFINITY))
+        /* The last pass is sized to end in time. A smaller one would gain nothing, and nor would a
+         * shorter turn after a pass that has not paid. */
+        double rest = query->deadline - qv_now() - turn;
+        double growth = 0.85 * rest / seconds;
+        bool last = growth <= 1 || isnan(gap) || (!paid && rest < turn);
+        if (!search_for(query, last ? INFINITY : turn))
             return;
         nodes *= growth > 3 * GROWTH ? GROWTH : growth;
     }
