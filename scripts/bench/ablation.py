@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import ROOT, Record, corpus, hardware, run_json, table
+from common import FIXED_POINT, ROOT, Record, corpus, hardware, run_json, table
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Network:
         return [
             corpus("fixedpoint", self.name, "model.onnx"),
             *("--inputs", samples / "x.npy", "--labels", samples / "label.npy", "--select", "0:10"),
-            *("--integer-inputs", "--range", "0:255", "--ties", "first"),
+            *FIXED_POINT,
         ]
 
 

@@ -51,14 +51,16 @@ class Library:
         if status:
             raise SystemExit(self.api.qverify_error(self.handle).decode())
 
-    def job(self, inputs: np.ndarray, expected: np.ndarray, tolerance: float = 1e-4) -> Job:
-        """A call on arrays of doubles or of the model's types, once it has given `expected`."""
+    def job(self, inputs: np.ndarray, expected: np.ndarray, tolerance: float | None = 1e-4) -> Job:
+        """A call on arrays of doubles or of the model's types, once it has given `expected`.
+        Without a tolerance, that only gives the outputs' shape and type."""
         run = self.api.qverify_run if inputs.dtype == np.float64 else self.api.qverify_run_packed
         outputs = np.zeros_like(expected)
         source, result = (array.ctypes.data_as(ctypes.c_void_p) for array in (inputs, outputs))
         call = partial(run, self.handle, source, ctypes.c_size_t(len(inputs)), result)
         self.check(call())
-        np.testing.assert_allclose(outputs, expected, rtol=0, atol=tolerance)
+        if tolerance is not None:
+            np.testing.assert_allclose(outputs, expected, rtol=0, atol=tolerance)
         return call, len(inputs)
 
 

@@ -88,7 +88,7 @@ def evaluation(shape: str, suffix: str) -> list[object]:
         if suffix == ".tflite":
             images = np.round(images * 255 - 128).astype(np.int8).reshape(-1, 28, 28, 1)
             theirs.append(evaluate.interpreter_job(Interpreter, path, images))
-            ours.append(library.job(images, np.zeros((size, 10), np.int8), tolerance=255))
+            ours.append(library.job(images, np.zeros((size, 10), np.int8), tolerance=None))
         else:
             call = partial(session_of(path).run, None, {"x": images})
             theirs.append((call, size))
