@@ -1,4 +1,5 @@
 /* Interval arithmetic, and the error band of a float sum. */
+#include "base/vector.h"
 #include "check/loop.h"
 
 /* With k roundings on the way of any product, a float32 sum in any order, fused or not, errs by at
@@ -19,6 +20,43 @@ static qv_wide rounding_error(const struct qv_graph *graph, const struct qv_affi
            qv_times_ceiling(FLT_MIN, 2 * k, precision);
 }
 
+/* A value is cut in two at bit 21, so that 512 products with either part fit in 64 bits. */
+QV_INLINE void add_block(const int32_t *weights, const int64_t *lower, const int64_t *upper,
+                         size_t count, struct qv_row_sums *sums, qv_wide *sizes)
+{
+    int64_t low[3] = {0};
+    int64_t high[3] = {0};
+    int64_t all = 0;
+    for (size_t k = 0; k < count; k++) {
+        int64_t weight = weights[k];
+        int64_t swap = (lower[k] ^ upper[k]) & weight >> 63;
+        int64_t size = -lower[k] > upper[k] ? -lower[k] : upper[k];
+        int64_t x[3] = {lower[k] ^ swap, upper[k] ^ swap, size};
+        int64_t w[3] = {weight, weight, weight < 0 ? -weight : weight};
+#pragma GCC unroll 3
+        for (int j = 0; j < 3; j++) {
+            low[j] += w[j] * (x[j] & 0x1fffff);
+            high[j] += w[j] * (x[j] >> 21);
+        }
+        all += size;
+    }
+    sums->lower += low[0] + (qv_wide)high[0] * (1 << 21);
+    sums->upper += low[1] + (qv_wide)high[1] * (1 << 21);
+    sums->mass += low[2] + (qv_wide)high[2] * (1 << 21);
+    *sizes += all;
+}
+
+QV_VECTORISED static void add_products(const struct qv_checker *checker,
+                                       const struct qv_check_variable *sum,
+                                       struct qv_row_sums *sums, qv_wide *sizes)
+{
+    for (const struct qv_weight_run *run = sum->runs; run < sum->runs + sum->run_count; run++)
+        for (size_t done = 0; done < run->length; done += 512)
+            add_block(run->weight + done, checker->lower + run->first + done,
+                      checker->upper + run->first + done,
+                      run->length - done < 512 ? run->length - done : 512, sums, sizes);
+}
+
 struct qv_row_sums qv_check_sum_row(const struct qv_checker *checker, uint32_t v, int precision)
 {
     const struct qv_check_variable *sum = &checker->variables[v];
@@ -26,19 +64,7 @@ struct qv_row_sums qv_check_sum_row(const struct qv_checker *checker, uint32_t v
     bool rounds = node->kind == QV_AFFINE && !node->integer && !node->affine.copies;
     struct qv_row_sums sums = {sum->bias, sum->bias, qv_wide_abs(sum->bias), 0};
     qv_wide sizes = 0;
-    for (const struct qv_weight_run *run = sum->runs; run < sum->runs + sum->run_count; run++) {
-        const int64_t *lower = checker->lower + run->first;
-        const int64_t *upper = checker->upper + run->first;
-        for (uint32_t k = 0; k < run->length; k++) {
-            int64_t weight = run->weight[k];
-            int64_t swap = (lower[k] ^ upper[k]) & weight >> 63;
-            int64_t size = -lower[k] > upper[k] ? -lower[k] : upper[k];
-            sums.lower += (qv_wide)weight * (lower[k] ^ swap);
-            sums.upper += (qv_wide)weight * (upper[k] ^ swap);
-            sums.mass += (qv_wide)(weight < 0 ? -weight : weight) * size;
-            sizes += size;
-        }
-    }
+    add_products(checker, sum, &sums, &sizes);
     if (node->kind != QV_AFFINE) {
         sums.band = sum->now.band;
         return sums;

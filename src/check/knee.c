@@ -7,6 +7,7 @@
  * with both maxima over the box of x. Where each a_i is a share of w_i, these include the facets of
  * the ideal formulation of ReLU (Anderson et al., IPCO 2019). A bound adds a multiple of the left
  * side to the neuron's own term, and takes the right side off again. */
+#include "base/vector.h"
 #include "check/checker.h"
 
 struct knee {
@@ -46,6 +47,21 @@ void qv_knees_skip(struct qv_checker *checker)
         read_knee(&checker->cursor, &last, checker->count);
 }
 
+/* Holds each a within its w, takes it off its coefficient, and leaves a - w in `rest`. */
+QV_VECTORISED static void take_off_shares(const struct qv_weight_run *run, int64_t weight,
+                                          int64_t *restrict a, int64_t *restrict coefficient,
+                                          int64_t *restrict rest)
+{
+    for (size_t k = 0, length = run->length; k < length; k++) {
+        int64_t w = weight * run->weight[k];
+        int64_t most = w < 0 ? -w : w;
+        int64_t share = a[k] > most ? most : a[k];
+        a[k] = share = share < -most ? -most : share;
+        coefficient[k] -= share;
+        rest[k] = share - w;
+    }
+}
+
 static void take_off_right_side(struct qv_checker *checker, const struct qv_check_variable *sum,
                                 int64_t weight, float centre, int64_t at)
 {
@@ -55,12 +71,7 @@ static void take_off_right_side(struct qv_checker *checker, const struct qv_chec
     for (const struct qv_weight_run *run = sum->runs; run < sum->runs + sum->run_count; run++) {
         int64_t *a = checker->shares;
         qv_guess_shares(checker, run, weight, centre, a);
-        for (size_t k = 0, length = run->length; k < length; k++) {
-            int64_t most = weight * (run->weight[k] < 0 ? -run->weight[k] : run->weight[k]);
-            a[k] = a[k] > most ? most : a[k] < -most ? -most : a[k];
-            ledger->coefficient[run->first + k] -= a[k];
-            checker->spare[k] = a[k] - weight * run->weight[k];
-        }
+        take_off_shares(run, weight, a, ledger->coefficient + run->first, checker->spare);
         qv_ledger_mark(ledger, run->first, run->length);
         off += qv_ledger_least(checker, run->first, run->length, a);
         on += qv_ledger_least(checker, run->first, run->length, checker->spare);
