@@ -267,6 +267,7 @@ QV_VECTORISED static void substitute_all(struct qv_checker *checker, unsigned mo
     waiting.simd = qv_simd_choose(QV_SIMD_AVX512);
     waiting.rows.count = waiting.end = 0;
     waiting.node = QV_NO_NODE;
+    waiting.all = waiting.charged = waiting.largest = 0;
     for (size_t word = ledger->top + 1; word-- > checker->inputs / 64;)
         while (ledger->live[word]) {
             uint32_t v = 64 * (uint32_t)word + 63 - (uint32_t)__builtin_clzll(ledger->live[word]);
