@@ -1,6 +1,8 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -86,4 +88,32 @@ void qv_file_release(struct qv_bytes *bytes)
 {
     free((void *)bytes->data);
     *bytes = (struct qv_bytes){0};
+}
+
+/* A writer holds a lock for as long as it lives. Its workers do not inherit that. */
+static bool is_being_written(const char *path)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    bool locked = file >= 0 && fcntl(file, F_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
+    if (file >= 0)
+        close(file);
+    return locked;
+}
+
+int qv_file_create_part(const char *target, unsigned mode, char **path)
+{
+    if (asprintf(path, "%s.qverify-part", target) < 0) {
+        *path = NULL;
+        return -1;
+    }
+    if (is_being_written(*path) || is_being_written(target)) {
+        errno = EEXIST;
+        return -1;
+    }
+    unlink(*path);
+    int file = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (file >= 0)
+        fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK});
+    return file;
 }

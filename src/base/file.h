@@ -6,9 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Ends the name of a file while it is being written. */
-#define QV_PART_SUFFIX ".qverify-part"
-
 struct qv_bytes {
     const uint8_t *data;
     size_t size;
@@ -18,6 +15,11 @@ struct qv_bytes {
  * The caller frees it with qv_file_release. Messages name the path. */
 bool qv_file_read(const char *path, size_t limit, struct qv_bytes *bytes, struct qv_error *error);
 void qv_file_release(struct qv_bytes *bytes);
+
+/* Opens a new file beside `target`, to be renamed to it once it is whole. Its name is fixed, so
+ * that the next run clears away what a killed one left. The caller frees `*path`, also on failure.
+ * Gives -1 and errno, which is EEXIST if another process is writing either file. */
+int qv_file_create_part(const char *target, unsigned mode, char **path);
 
 /* Makes a large block from malloc quicker to fill. */
 void qv_file_prepare_buffer(void *buffer, size_t size);

@@ -110,39 +110,17 @@ static void forget(struct qv_output *output)
     *output = (struct qv_output){0};
 }
 
-/* A writer holds a lock for as long as it lives. Its workers do not inherit that. */
-static bool is_being_written(const char *path)
-{
-    struct flock lock = {.l_type = F_WRLCK};
-    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    bool locked = file >= 0 && fcntl(file, F_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
-    if (file >= 0)
-        close(file);
-    return locked;
-}
-
-/* The new file has a fixed name, so that the next run clears away what a killed one left.
- * Follows a link, so that the link stays, and keeps the permissions of a file that is replaced. */
+/* Follows a link, so that the link stays, and keeps the permissions of a file that is replaced. */
 static int create_beside(struct qv_output *output, const struct stat *existing)
 {
     if (existing && access(output->name, W_OK) != 0)
         return -1;
-    char *target = existing ? realpath(output->name, NULL) : strdup(output->name);
+    output->target = existing ? realpath(output->name, NULL) : strdup(output->name);
+    if (!output->target)
+        return -1;
     char *path;
-    if (!target || asprintf(&path, "%s" QV_PART_SUFFIX, target) < 0) {
-        free(target);
-        return -1;
-    }
-    output->target = target;
+    int file = qv_file_create_part(output->target, existing ? 0600 : 0666, &path);
     output->path = path;
-    if (is_being_written(path) || is_being_written(target)) {
-        errno = EEXIST;
-        return -1;
-    }
-    unlink(path);
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, existing ? 0600 : 0666);
-    if (file >= 0)
-        fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK});
     if (file >= 0 && existing)
         fchmod(file, existing->st_mode & 0777);
     return file;

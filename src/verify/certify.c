@@ -6,7 +6,6 @@
 #include "verify/naming.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -289,10 +288,7 @@ char *qv_certificate_path(const struct qv_plan *plan, const struct qv_result *re
 static int write_file(const char *path, struct qv_bytes bytes)
 {
     char *partial;
-    if (asprintf(&partial, "%s" QV_PART_SUFFIX, path) < 0)
-        return ENOMEM;
-    unlink(partial); /* as a killed run may have left */
-    int file = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int file = qv_file_create_part(path, 0666, &partial);
     int fault = file < 0 ? errno : 0;
     for (size_t done = 0; !fault && done < bytes.size;) {
         ssize_t count = write(file, bytes.data + done, bytes.size - done);
@@ -303,7 +299,7 @@ static int write_file(const char *path, struct qv_bytes bytes)
         fault = errno;
     if (!fault && rename(partial, path) != 0)
         fault = errno;
-    if (fault)
+    if (fault && file >= 0)
         unlink(partial);
     free(partial);
     return fault;
