@@ -5,6 +5,7 @@
 #include "support/graphs.h"
 
 #include <criterion/criterion.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* y = relu(x0 + x1 - 1) - x0 on the unit square. Its maximum is 0, and that of the triangle 1/2. */
@@ -149,4 +150,32 @@ Test(check_steps, logarithms_are_rounded_up)
         cr_expect(above >= logl(value) && above < log(value) + 1e-13, "log %g", value);
     }
     qv_rationals_release(&pool);
+}
+
+static void by_ranges(struct qv_proof_block *goal)
+{
+    qv_proof_propagate(goal);
+}
+
+/* The row spans three blocks of the checker's sums, and its values have bits in both of their
+ * parts. */
+Test(check_steps, a_long_row_reaches_exactly_its_best_corner)
+{
+    enum { INPUTS = 1100 };
+    static double lower[INPUTS];
+    static double upper[INPUTS];
+    static char text[16 * INPUTS];
+    int used = sprintf(
+        text, "qnn 1\nruntime real\ninput x float64 shape %d\nsum y real 1 dense x\n", INPUTS);
+    double most = 0;
+    for (int k = 0; k < INPUTS; k++) {
+        int weight = k % 7 ? 3000 - k : k - 3000;
+        lower[k] = -(1000 + k) / 3.0;
+        upper[k] = (2000 + k) / 3.0;
+        most += weight * (weight > 0 ? upper[k] : lower[k]);
+        used += sprintf(text + used, "%d ", weight);
+    }
+    sprintf(text + used, "\noutput y float64\nend\n");
+    cr_expect(shows_on(text, (struct qv_box){lower, upper}, by_ranges, most + 1));
+    cr_expect_not(shows_on(text, (struct qv_box){lower, upper}, by_ranges, most - 1));
 }
