@@ -17,7 +17,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import Run, corpus, hardware, measure, run_json, table
+from common import FIXED_POINT, Run, corpus, hardware, measure, run_json, table
 
 LIMIT = 5.0
 DECIDED = ("verified", "falsified")
@@ -37,8 +37,7 @@ class Network:
         return run_json(
             self.folder / "model.onnx",
             *("--inputs", self.samples / "x.npy", "--labels", self.samples / "label.npy"),
-            *("--select", self.row(image), "--eps", eps, "--jobs", 1, "--ties", "first"),
-            *("--integer-inputs", "--range", "0:255", *options),
+            *("--select", self.row(image), "--eps", eps, "--jobs", 1, *FIXED_POINT, *options),
         )
 
     def contest(self, image: int) -> tuple[int, int]:

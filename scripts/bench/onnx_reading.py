@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from common import corpus, hardware, measure, program, run, run_json, table
+from common import FIXED_POINT, corpus, hardware, measure, program, run, run_json, table
 
 MODELS = [
     "onnx-int8/cnn_qdq_s8_channel.onnx",
@@ -113,8 +113,7 @@ def known_falsified(engine: str) -> list[object]:
         result = run_json(
             *(corpus("fixedpoint", name, "model.onnx"), "--engine", engine, "--timeout", 0.1),
             *("--inputs", samples / "x.npy", "--labels", samples / "label.npy"),
-            *("--select", ",".join(map(str, chosen)), "--eps", eps, "--ties", "first"),
-            *("--integer-inputs", "--range", "0:255"),
+            *("--select", ",".join(map(str, chosen)), "--eps", eps, *FIXED_POINT),
         )
         verdicts.update(query["verdict"] for query in result.queries)
     kinds = ("verified", "falsified", "misclassified", "unknown")

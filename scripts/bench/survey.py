@@ -72,9 +72,9 @@ JOBS = [
     verify("`--brightness 8`", "--brightness 8", 100),
     verify("`--trust checked`", "--trust checked", 10),
     Job("`radius`", "radius {model} {samples} --timeout " + str(TIMEOUT), 2, call="radius"),
-    Job("`optimize`", f"optimize {ASK}", 2),
-    Job("`compare` with 4 bits", f"compare {ASK} --other-bits 4", 3),
-    Job("`audit`", "audit {model}"),
+    Job("`optimize`", f"optimize {ASK}", 2, call="optimize"),
+    Job("`compare` with 4 bits", f"compare {ASK} --other-bits 4", 3, call="compare"),
+    Job("`audit`", "audit {model}", call="audit"),
     Job("`export`", "export {model} {samples} --eps 1 --output {out}/q.mps", 1),
     Job("write certificates", f"verify {QUICK} --certificates {{out}}/c", 20),
     Job(
