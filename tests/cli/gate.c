@@ -127,6 +127,18 @@ Test(gate, takes_words_in_any_letter_case_and_paths_as_they_are)
                 "engine = Interval, DeepPoly\ntrust = CHECKED\nmin-verified = 2 Samples\n");
 }
 
+Test(gate, takes_results_whose_options_have_lone_capitals)
+{
+    assert_shell("qverify int8.qnn --inputs x.npy --labels labels.npy --eps 1E0 --select 0:2 "
+                 "--json made.jsonl");
+    expect_gate(0, "PASSED", TOP "[a]\neps = 1E0\nselect = 0:2\nresults = made.jsonl\n");
+    assert_shell("qverify int8.qnn --inputs x.npy --labels labels.npy --eps 1lsb --select 0:2 "
+                 "--pixels 1 --grid 1X2 --json made.jsonl");
+    expect_gate(0, "PASSED",
+                TOP
+                "[a]\neps = 1 LSB\nselect = 0:2\npixels = 1\ngrid = 1X2\nresults = made.jsonl\n");
+}
+
 #define LENIENT "min-verified = 1%\nbaseline = last.jsonl\n"
 
 Test(gate, finds_regressions_by_the_samples_contents)

@@ -99,13 +99,17 @@ static const char *option_text(struct qv_spec *spec, const struct qv_option_row 
     if (!text || row->kind == QV_OPTION_REPEATED || row->group & QV_GROUP_OPTIMIZE)
         return value;
     size_t used = 0;
+    bool word = false;
     for (const char *at = value; *at; at++) {
+        /* A lone letter, as in 1E-2 or 28X28, stays as results from a command line record it. */
+        word =
+            *at != ',' && (word || (isalpha((unsigned char)*at) && isalpha((unsigned char)at[1])));
         char next = at[strspn(at, " ")];
         bool idle = *at == ' ' && used &&
                     (strchr(",:/", text[used - 1]) || strchr(",:/", next) ||
                      (isdigit((unsigned char)text[used - 1]) && isalpha((unsigned char)next)));
         if (!idle)
-            text[used++] = (char)tolower((unsigned char)*at);
+            text[used++] = (char)(word ? tolower((unsigned char)*at) : *at);
     }
     text[used] = 0;
     return text;
